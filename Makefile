@@ -1,0 +1,43 @@
+GO ?= go
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+# Extra flags for `go test`, such as -race or -run.
+TESTFLAGS ?=
+LINT_VERSION := v2.12.2
+LINT ?= $(or $(shell command -v golangci-lint),$(CURDIR)/bin/golangci-lint)
+# Runs a command with one kcp and one tender binary that all its test packages share.
+WITH_KCP := $(GO) run ./test/framework/withkcp
+
+.PHONY: help build dev test test-unit test-interop soak bench generate verify lint
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## /{printf "  %-13s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Write bin/tender
+	$(GO) build -ldflags '-X main.version=$(VERSION)' -o bin/tender ./cmd/tender
+
+dev: build ## Run Tender on a local kcp and a local market
+	@exec bin/tender dev $(DEVFLAGS)
+
+test: test-unit ## Run the unit tests, then the end-to-end tests on a real kcp
+	$(WITH_KCP) $(GO) test -count=1 -timeout 30m $(TESTFLAGS) ./test/e2e/...
+
+test-unit: ## Run the tests that need no kcp
+	$(GO) test $(TESTFLAGS) $$($(GO) list ./... | grep -vE '/test/(e2e|interop)')
+
+test-interop: ## Test against real peers, which it installs
+	$(WITH_KCP) $(GO) test -count=1 -timeout 30m -tags interop $(TESTFLAGS) ./test/interop/...
+
+generate: ## Write deep copies and schemas from the Go types
+	$(GO) tool controller-gen object paths=./apis/...
+	$(GO) run ./internal/schema/generate
+
+verify: ## Fail if generated files are stale or a released schema was edited
+	$(GO) mod tidy -diff
+	$(GO) run ./internal/schema/generate -verify
+
+lint: $(LINT) ## Run go vet and golangci-lint on all code
+	$(GO) vet -tags interop ./...
+	$(LINT) run ./...
+
+$(CURDIR)/bin/golangci-lint:
+	GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
