@@ -1,0 +1,26 @@
+package schema
+
+import (
+	"strings"
+
+	"github.com/kcp-tender/tender/internal/text"
+)
+
+// Note reports a place where the imported schema says less than its source.
+type Note struct {
+	Kind    string `json:"kind"`
+	Version string `json:"version,omitempty"`
+	// Path is the field, such as .spec.ports[*].name; it is empty for the API as a whole.
+	Path    string `json:"path,omitempty"`
+	Message string `json:"message"`
+}
+
+// String returns the note as one line that is safe to print.
+func (n Note) String() string {
+	return line(n.Kind, n.Version, n.Path) + ": " + text.Message(n.Message)
+}
+
+// line joins the parts that are not empty into text that is safe to print.
+func line(parts ...string) string {
+	return text.Message(strings.Join(strings.Fields(strings.Join(parts, " ")), " "))
+}
