@@ -4,9 +4,9 @@ metadata:
   name: socialweb.computer
 spec:
   latestResourceSchemas:
-  - v1alpha1-1.bidders.socialweb.computer
-  - v1alpha1-10.bids.socialweb.computer
-  - v1alpha1-1.computevms.socialweb.computer
+    - v1alpha1-1.bidders.socialweb.computer
+    - v1alpha1-10.bids.socialweb.computer
+    - v1alpha1-1.computevms.socialweb.computer
   permissionClaims:
   # To read the app password that a Bidder names.
   - resource: secrets
