@@ -1,0 +1,24 @@
+// Package framework_test checks the promises that other tests rely on.
+package framework_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kcp-tender/tender/test/framework"
+)
+
+func TestMain(m *testing.M) { framework.Main(m) }
+
+func TestAnOwnerHasNoRightsElsewhere(t *testing.T) {
+	home, other := framework.NewWorkspace(t), framework.NewWorkspace(t)
+	require.NoError(t, home.Owner(t, "carol").Client.List(t.Context(), &corev1.SecretList{}))
+	err := other.As(t, "carol").Client.List(t.Context(), &corev1.SecretList{})
+	require.True(t, apierrors.IsForbidden(err), err)
+
+	require.NoError(t, other.Delete(t.Context()))
+	other.WaitGone(t)
+}
