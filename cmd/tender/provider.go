@@ -2,4 +2,8 @@ package main
 
 import "github.com/spf13/cobra"
 
-func providerCommands(*globals) []*cobra.Command { return nil }
+func providerCommands(g *globals) []*cobra.Command {
+	return []*cobra.Command{
+		newInstallCommand(g),
+	}
+}

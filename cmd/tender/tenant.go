@@ -1,0 +1,7 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func tenantCommands(g *globals) []*cobra.Command {
+	return []*cobra.Command{newBindCommand(g)}
+}
