@@ -1,0 +1,133 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/kcp-dev/logicalcluster/v3"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kcp-tender/tender/internal/fair"
+	"github.com/kcp-tender/tender/internal/text"
+)
+
+const (
+	// eventBacklog is how many Events of one workspace may wait. Further ones are dropped.
+	eventBacklog = 1000
+	eventWriters = 2
+)
+
+// Event records an Event about obj in its workspace, if that has accepted the
+// claim on events. It returns at once: Events are written in the background,
+// after other writes, and those still waiting when the process ends are lost.
+func (m *Manager) Event(obj client.Object, eventType, reason, message string) {
+	cluster := logicalcluster.From(obj)
+	s := m.shardOf(cluster)
+	gvk, err := apiutil.GVKForObject(obj, m.options.Scheme)
+	if s == nil || err != nil || !m.Claimed(cluster, corev1.Resource("events")) {
+		return
+	}
+	now := metav1.Now()
+	prefix := strings.TrimRight(obj.GetName()[:min(len(obj.GetName()), 200)], ".-")
+	s.events.add(cluster, &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:      fmt.Sprintf("%s.%x", prefix, now.UnixNano()),
+			Namespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault),
+		},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: gvk.GroupVersion().String(),
+			Kind:       gvk.Kind,
+			Namespace:  obj.GetNamespace(),
+			Name:       obj.GetName(),
+			UID:        obj.GetUID(),
+		},
+		Type:           eventType,
+		Reason:         reason,
+		Message:        text.Message(message),
+		Source:         corev1.EventSource{Component: "tender"},
+		FirstTimestamp: now,
+		LastTimestamp:  now,
+		Count:          1,
+	})
+}
+
+// eventWriter writes one shard's Events, tenant by tenant.
+type eventWriter struct {
+	manager *Manager
+	added   chan struct{}
+
+	mu      sync.Mutex
+	waiting fair.Lanes[logicalcluster.Name, pendingEvent]
+	backlog map[logicalcluster.Name]int
+}
+
+type pendingEvent struct {
+	cluster logicalcluster.Name
+	event   *corev1.Event
+}
+
+func newEventWriter(m *Manager) *eventWriter {
+	return &eventWriter{manager: m, added: make(chan struct{}, eventWriters), backlog: map[logicalcluster.Name]int{}}
+}
+
+func (w *eventWriter) add(cluster logicalcluster.Name, event *corev1.Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.backlog[cluster] >= eventBacklog {
+		eventsDropped.WithLabelValues(w.manager.options.Export).Inc()
+		return
+	}
+	w.backlog[cluster]++
+	w.waiting.Push(cluster, fair.Background, pendingEvent{cluster, event})
+	signal(w.added)
+}
+
+func (w *eventWriter) next() (pendingEvent, bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	pending, ok := w.waiting.Pop(func(logicalcluster.Name) bool { return true })
+	if ok {
+		if w.backlog[pending.cluster]--; w.backlog[pending.cluster] == 0 {
+			delete(w.backlog, pending.cluster)
+		}
+	}
+	return pending, ok
+}
+
+func (w *eventWriter) run(ctx context.Context) {
+	ctx = fair.WithPriority(ctx, fair.Background)
+	var writers sync.WaitGroup
+	defer writers.Wait()
+	for range eventWriters {
+		writers.Go(func() {
+			for ctx.Err() == nil {
+				if pending, ok := w.next(); ok {
+					w.write(ctx, pending)
+					continue
+				}
+				select {
+				case <-ctx.Done():
+				case <-w.added:
+				}
+			}
+		})
+	}
+}
+
+func (w *eventWriter) write(ctx context.Context, pending pendingEvent) {
+	c, err := w.manager.Client(pending.cluster)
+	if err == nil {
+		err = c.Create(ctx, pending.event)
+	}
+	if err != nil {
+		eventsDropped.WithLabelValues(w.manager.options.Export).Inc()
+		log.FromContext(ctx).V(1).Info("Dropped an Event", "workspace", pending.cluster, "cause", err.Error())
+	}
+}
