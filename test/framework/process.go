@@ -125,6 +125,11 @@ func (p *Process) run() *process.Process {
 	return p.current
 }
 
+func (p *Process) running() bool {
+	run := p.run()
+	return run != nil && run.Running()
+}
+
 // PID returns the id of the latest run.
 func (p *Process) PID() int { return p.run().PID() }
 

@@ -40,6 +40,7 @@ type settings struct {
 	kcp.WorkspaceOptions
 	parent  *rest.Config
 	schemes []connect.AddToScheme
+	exports []string
 }
 
 // An Option changes how a workspace is made.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	socialweb "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
 	"github.com/kcp-tender/tender/test/framework"
 )
 
@@ -21,4 +22,9 @@ func TestAnOwnerHasNoRightsElsewhere(t *testing.T) {
 
 	require.NoError(t, other.Delete(t.Context()))
 	other.WaitGone(t)
+}
+
+func TestATenantCanUseItsAPIsAtOnce(t *testing.T) {
+	tenant := framework.NewProvider(t).NewTenant(t)
+	require.NoError(t, tenant.Client.List(t.Context(), &socialweb.BidList{}))
 }
