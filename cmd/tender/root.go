@@ -37,7 +37,7 @@ workspace that binds them. To try it on this machine, run "tender dev".`,
 		cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)))
 
 	addGroup(root, "Trying it out:", sandboxCommands(&g)...)
-	addGroup(root, "For providers:", providerCommands(&g)...)
+	addGroup(root, "For providers:", append(providerCommands(&g), newRunCommand(&g))...)
 	addGroup(root, "For tenants:", tenantCommands(&g)...)
 	addGroup(root, "Working on files:", append(schemaCommands(&g), marketCommands(&g)...)...)
 	root.AddCommand(newVersionCommand(&g))

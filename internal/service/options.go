@@ -1,0 +1,70 @@
+package service
+
+import (
+	"errors"
+	"time"
+
+	"k8s.io/client-go/rest"
+)
+
+// Options configure a process. Start from DefaultOptions.
+type Options struct {
+	// Config points at the provider workspace, as the controller's account.
+	Config *rest.Config
+	// Exports names the exports to serve. Empty means all.
+	Exports []string
+
+	// Listen is the address for calls from the internet, and PublicURL what callers know it as.
+	Listen, PublicURL string
+	// TLSCertFile and TLSKeyFile make Listen serve HTTPS.
+	TLSCertFile, TLSKeyFile string
+	// OpsListen is the address for health, readiness and metrics. Empty means none.
+	OpsListen string
+	// Pprof adds Go's profiles to OpsListen.
+	Pprof bool
+	// ShutdownDelay is how long a stopping process still answers calls, so that a load balancer can notice.
+	ShutdownDelay time.Duration
+
+	// EgressAllow opens address ranges that are not public: CIDRs, addresses or "loopback".
+	EgressAllow []string
+
+	Market MarketOptions
+}
+
+// MarketOptions configure the export socialweb.computer.
+type MarketOptions struct {
+	// PLCURL is the directory of did:plc identities.
+	PLCURL string
+	// Firehose is the URL of a subscribeRepos or Jetstream stream. Empty means none.
+	Firehose string
+	// CleanupTimeout is how long a deleted Bid may wait for the market before it is let go.
+	CleanupTimeout time.Duration
+	// MaxBids is how many Bids the market can cause in one workspace.
+	MaxBids int
+	// CallRate is how many calls of one method a Bidder takes in a second. One caller gets half of that.
+	CallRate float64
+}
+
+// DefaultOptions returns the defaults of `tender run`.
+func DefaultOptions() Options {
+	return Options{
+		Listen:    "127.0.0.1:8080",
+		OpsListen: "127.0.0.1:8081",
+		Market: MarketOptions{
+			PLCURL:         "https://plc.directory",
+			CleanupTimeout: 2 * time.Minute,
+			MaxBids:        10000,
+			CallRate:       40,
+		},
+	}
+}
+
+func (o Options) validate() error {
+	if (o.TLSCertFile == "") != (o.TLSKeyFile == "") {
+		return errors.New("--tls-cert-file and --tls-key-file go together")
+	}
+	if o.Market.MaxBids < 1 || o.Market.CallRate <= 0 || o.Market.CleanupTimeout <= 0 {
+		return errors.New("--max-market-bids, --call-rate and --cleanup-timeout must be above zero")
+	}
+	return nil
+}
