@@ -40,11 +40,11 @@ func (a *Account) resultOf(op operation, commit *commitRef) writeResult {
 }
 
 func (m *Market) getRecord(c *call) (any, error) {
-	if c.account == nil {
+	if !c.atHome() {
 		return nil, invalid("Could not locate record")
 	}
 	record, ok := c.account.Record(c.query.Get("collection"), c.query.Get("rkey"))
-	if !ok || !c.atHome() || cmp.Or(c.query.Get("cid"), record.CID) != record.CID {
+	if !ok || cmp.Or(c.query.Get("cid"), record.CID) != record.CID {
 		return nil, &xrpcError{http.StatusBadRequest, "RecordNotFound", "Could not locate record"}
 	}
 	return record, nil

@@ -32,7 +32,7 @@ const (
 // Writes names every method that changes a repository.
 var Writes = []string{CreateRecord, PutRecord, DeleteRecord, ApplyWrites}
 
-const maxBodyBytes = 1_000_000
+const maxBodyBytes = 150 << 10
 
 type xrpcError struct {
 	status  int
