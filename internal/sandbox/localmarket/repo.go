@@ -53,7 +53,7 @@ func (m *Market) getRecord(c *call) (any, error) {
 func (m *Market) listRecords(c *call) (any, error) {
 	limit, err := strconv.Atoi(cmp.Or(c.query.Get("limit"), "50"))
 	if err != nil || limit < 1 || limit > 100 {
-		return nil, invalid("limit must be between 1 and 100")
+		return nil, errInternal
 	}
 	if !c.atHome() {
 		return nil, invalid("Could not find repo: " + c.query.Get("repo"))

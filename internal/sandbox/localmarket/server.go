@@ -42,6 +42,7 @@ type xrpcError struct {
 
 func (e *xrpcError) Error() string { return e.Message }
 
+// errInternal is also the official PDS's answer to a malformed query parameter.
 var errInternal = &xrpcError{http.StatusInternalServerError, "InternalServerError", "Internal Server Error"}
 
 func invalid(message string) error {
@@ -124,7 +125,7 @@ func (m *Market) handler(pds, name string, serve method) http.HandlerFunc {
 		c := &call{pds: pds, query: r.URL.Query(), token: strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")}
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 		if err != nil {
-			respond(w, nil, &xrpcError{http.StatusRequestEntityTooLarge, "PayloadTooLarge", "request entity too large"})
+			respond(w, nil, &xrpcError{http.StatusRequestEntityTooLarge, "PayloadTooLargeError", "request entity too large"})
 			return
 		}
 		if len(body) > 0 {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/bluesky-social/indigo/atproto/identity"
@@ -138,17 +137,14 @@ func (m *Market) getServiceAuth(c *call) (any, error) {
 	}
 	audience, method := c.query.Get("aud"), c.query.Get("lxm")
 	if _, err := syntax.ParseDID(audience); err != nil {
-		if strings.Contains(audience, "#") {
-			return nil, errInternal // the official PDS's answer to a service id
-		}
-		return nil, invalid("aud must be a DID")
+		return nil, errInternal // A DID with a service id is no DID.
 	}
 	now := m.opts.Now()
 	expires := now.Add(time.Minute)
 	if exp := c.query.Get("exp"); exp != "" {
 		seconds, err := strconv.ParseInt(exp, 10, 64)
 		if err != nil {
-			return nil, invalid("exp must be an integer")
+			return nil, errInternal
 		}
 		expires = time.Unix(seconds, 0)
 		if life := expires.Sub(now); life < 0 || life > time.Hour || (method == "" && life > time.Minute) {

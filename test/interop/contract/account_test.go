@@ -1,0 +1,137 @@
+//go:build interop
+
+package contract
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/stretchr/testify/require"
+)
+
+func claimsOf(t *testing.T, token string) jwt.MapClaims {
+	payload, err := jwt.NewParser().DecodeSegment(strings.Split(token, ".")[1])
+	require.NoError(t, err)
+	var claims jwt.MapClaims
+	require.NoError(t, json.Unmarshal(payload, &claims))
+	return claims
+}
+
+func lifeOf(t *testing.T, token string) time.Duration {
+	claims := claimsOf(t, token)
+	issued, err := claims.GetIssuedAt()
+	require.NoError(t, err)
+	expires, err := claims.GetExpirationTime()
+	require.NoError(t, err)
+	return expires.Sub(issued.Time)
+}
+
+func TestSessions(t *testing.T) {
+	onBoth(t, func(t *testing.T, p *peer) {
+		u := p.newUser(t)
+		require.InDelta(t, 2*time.Hour, lifeOf(t, u.token), float64(time.Second))
+		require.Equal(t, u.handle, u.login(u.did, u.password).Handle)
+		require.Equal(t, u.did, u.login(strings.ToUpper(u.handle), u.password).DID)
+		require.Equal(t, "401 AuthenticationRequired", u.login(u.handle, "wrong").outcome())
+		require.Equal(t, "401 AuthenticationRequired", u.login("nobody.test", u.password).outcome())
+
+		refreshed := u.with(u.refreshToken).post("server.refreshSession", nil)
+		session := u.with(refreshed.AccessJwt).get("server.getSession")
+		require.Equal(t, u.did, session.DID)
+		require.True(t, session.Active)
+		require.Equal(t, "200", u.with(u.refreshToken).post("server.refreshSession", nil).outcome(),
+			"a refresh whose reply was lost can be repeated")
+		require.Equal(t, "400 InvalidToken", u.post("server.refreshSession", nil).outcome(), "an access token refreshes nothing")
+	})
+}
+
+func TestAChangedPasswordEndsRefreshingOnly(t *testing.T) {
+	onBoth(t, func(t *testing.T, p *peer) {
+		u := p.newUser(t)
+		old := u.password
+		u.changePassword()
+		require.Equal(t, "401 AuthenticationRequired", u.login(u.did, old).outcome())
+		require.Equal(t, "400 ExpiredToken", u.with(u.refreshToken).post("server.refreshSession", nil).outcome())
+		require.Equal(t, "200", u.create("key", note("")).outcome())
+		require.Equal(t, "200", u.login(u.did, u.password).outcome())
+	})
+}
+
+func TestServiceAuth(t *testing.T) {
+	onBoth(t, func(t *testing.T, p *peer) {
+		const method = "com.example.call"
+		u := p.newUser(t)
+		ask := func(audience string, more ...string) reply {
+			return u.get("server.getServiceAuth", append([]string{"aud", audience, "lxm", method}, more...)...)
+		}
+		for _, audience := range []string{unknownDID, "did:web:example.com", "did:web:127.0.0.1:8443", "did:web:localhost%3A8443"} {
+			granted := ask(audience)
+			require.Equal(t, "200", granted.outcome(), audience)
+			require.Subset(t, claimsOf(t, granted.Token), jwt.MapClaims{"iss": u.did, "aud": audience, "lxm": method})
+			require.Equal(t, time.Minute, lifeOf(t, granted.Token))
+		}
+		require.Equal(t, "500 InternalServerError", ask("did:web:example.com#pdr_temp_market").outcome())
+		require.Equal(t, "500 InternalServerError", ask("example.com").outcome())
+
+		in := func(d time.Duration) string { return fmt.Sprint(time.Now().Add(d).Unix()) }
+		require.Equal(t, "200", ask(unknownDID, "exp", in(30*time.Minute)).outcome())
+		require.Equal(t, "400 BadExpiration", ask(unknownDID, "exp", in(2*time.Hour)).outcome())
+		require.Equal(t, "400 BadExpiration", ask(unknownDID, "exp", in(-time.Minute)).outcome())
+	})
+}
+
+func TestHandlesAndUnknownDIDs(t *testing.T) {
+	onBoth(t, func(t *testing.T, p *peer) {
+		u := p.newUser(t)
+		require.Equal(t, u.did, u.get("identity.resolveHandle", "handle", u.handle).DID)
+		require.Equal(t, "400 InvalidRequest", u.get("identity.resolveHandle", "handle", "nobody.test").outcome())
+		require.Equal(t, "404", client{t: t, url: p.plcURL}.do(http.MethodGet, "/"+unknownDID, nil).outcome())
+	})
+}
+
+func TestWritesCostPoints(t *testing.T) {
+	onBoth(t, func(t *testing.T, p *peer) {
+		u := p.newUser(t)
+		// A refused batch costs its points too, and writes nothing: a quick way through the hour's 5,000.
+		var batch []object
+		for range 800 {
+			batch = append(batch, write("create", "key"))
+		}
+		require.Equal(t, "400 InvalidRequest", u.apply(batch...).outcome())
+		require.Equal(t, "400 InvalidRequest", u.apply(batch...).outcome())
+
+		remaining := func(r reply) string { return r.header.Get("RateLimit-Remaining") }
+		input := object{"repo": u.did, "collection": notes, "rkey": "key"}
+		require.Equal(t, "197", remaining(u.create("key", note(""))))
+		require.Equal(t, "196", remaining(u.post("repo.deleteRecord", input)))
+		input["record"] = note("")
+		require.Equal(t, "194", remaining(u.post("repo.putRecord", input)))
+		require.Equal(t, "188", remaining(u.apply(write("update", "key"), write("delete", "key"), write("create", "next"))))
+
+		refused := u.apply(batch[:100]...)
+		require.Equal(t, "429 RateLimitExceeded", refused.outcome())
+		require.Equal(t, "0", remaining(refused))
+		require.Equal(t, "5000", refused.header.Get("RateLimit-Limit"))
+		require.Equal(t, "5000;w=3600", refused.header.Get("RateLimit-Policy"))
+		require.Empty(t, refused.header.Get("Retry-After"))
+		reset, err := strconv.ParseInt(refused.header.Get("RateLimit-Reset"), 10, 64)
+		require.NoError(t, err)
+		require.WithinDuration(t, time.Now().Add(time.Hour), time.Unix(reset, 0), 5*time.Minute)
+		require.Equal(t, "200", u.read("next").outcome(), "reading goes on")
+	})
+}
+
+func TestLoginsAreLimited(t *testing.T) {
+	onBoth(t, func(t *testing.T, p *peer) {
+		u := p.newUser(t)
+		second := u.login(u.handle, u.password).header
+		require.Equal(t, "30;w=300", second.Get("RateLimit-Policy"))
+		require.Equal(t, "28", second.Get("RateLimit-Remaining"))
+	})
+}
