@@ -72,3 +72,20 @@ type Violation struct {
 	Message  string `json:"msg"`
 	PolicyID string `json:"policyId,omitempty"`
 }
+
+// UnmarshalJSON reads a policyId that is a string or a reference.
+func (v *Violation) UnmarshalJSON(raw []byte) error {
+	var wire struct {
+		Message  string          `json:"msg"`
+		PolicyID json.RawMessage `json:"policyId"`
+	}
+	if err := json.Unmarshal(raw, &wire); err != nil {
+		return err
+	}
+	var policy Ref
+	if json.Unmarshal(wire.PolicyID, &policy) != nil {
+		_ = json.Unmarshal(wire.PolicyID, &policy.URI) // Any other form names no policy.
+	}
+	*v = Violation{wire.Message, policy.URI}
+	return nil
+}

@@ -32,11 +32,7 @@ func parseObject(raw []byte) (object, error) {
 	}
 	var value any
 	if err := json.Unmarshal(raw, &value); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			line := 1 + bytes.Count(raw[:syntax.Offset], []byte("\n"))
-			return nil, Errorf(ErrInvalid, "the record is not JSON: line %d: %w", line, err)
-		}
-		return nil, Errorf(ErrInvalid, "the record is not JSON: %w", err)
+		return nil, notJSON(raw, err)
 	}
 	if _, ok := value.(object); !ok {
 		return nil, Errorf(ErrInvalid, "the record is not a JSON object")
@@ -53,6 +49,14 @@ func parseObject(raw []byte) (object, error) {
 		return nil, Errorf(ErrInvalid, "the record is not AT Protocol data: %w", err)
 	}
 	return data, nil
+}
+
+func notJSON(raw []byte, err error) error {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(raw[:syntax.Offset], []byte("\n"))
+		return Errorf(ErrInvalid, "the record is not JSON: line %d: %w", line, err)
+	}
+	return Errorf(ErrInvalid, "the record is not JSON: %w", err)
 }
 
 // normalize enforces the limits, and strips the base64 padding that some peers write and atdata rejects.

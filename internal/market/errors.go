@@ -23,6 +23,11 @@ var ErrRateLimited = errors.New("rate limited")
 
 // IsPermanent reports whether trying again is pointless. Every other error may pass.
 func IsPermanent(err error) bool {
+	// An error that knows better overrules its causes.
+	var judged interface{ Permanent() bool }
+	if errors.As(err, &judged) {
+		return judged.Permanent()
+	}
 	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrForged) || errors.Is(err, ErrNotFound) || errors.Is(err, ErrRefused)
 }
 
