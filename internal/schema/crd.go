@@ -15,9 +15,12 @@ const (
 // FromCRD returns revision 1 of the APIResourceSchema that serves the same API
 // as crd, and a note for each thing that kcp cannot do. It does not validate.
 func FromCRD(crd *apiextensionsv1.CustomResourceDefinition) (*apisv1alpha1.APIResourceSchema, []Note, error) {
-	crd = crd.DeepCopy()
+	return fromCRD(crd.DeepCopy())
+}
+
+// fromCRD leaves crd as kcp will have it.
+func fromCRD(crd *apiextensionsv1.CustomResourceDefinition) (*apisv1alpha1.APIResourceSchema, []Note, error) {
 	apiextensionsv1.SetDefaults_CustomResourceDefinitionSpec(&crd.Spec)
-	crd.Name = crd.Spec.Names.Plural + "." + crd.Spec.Group
 	var notes []Note
 	note := func(version, path, message string) {
 		notes = append(notes, Note{Kind: crd.Spec.Names.Kind, Version: version, Path: path, Message: message})
@@ -26,7 +29,7 @@ func FromCRD(crd *apiextensionsv1.CustomResourceDefinition) (*apisv1alpha1.APIRe
 	conversion := crd.Spec.Conversion
 	crd.Spec.Conversion = nil
 	switch {
-	case len(crd.Spec.Versions) == 1:
+	case len(crd.Spec.Versions) <= 1:
 	case conversion.Strategy == apiextensionsv1.WebhookConverter && !hasWebhookURL(conversion):
 		note("", "", "kcp calls conversion webhooks by URL only, so the strategy is None: versions differ only in apiVersion")
 		crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}
@@ -45,7 +48,7 @@ func FromCRD(crd *apiextensionsv1.CustomResourceDefinition) (*apisv1alpha1.APIRe
 	if err != nil {
 		return nil, nil, fmt.Errorf("converting the CRD of %s: %w", crd.Spec.Names.Kind, err)
 	}
-	converted.SetGroupVersionKind(apisv1alpha1.SchemeGroupVersion.WithKind("APIResourceSchema"))
+	converted.SetGroupVersionKind(apisv1alpha1.SchemeGroupVersion.WithKind(kindSchema))
 	converted.Name = RevisionName(converted, 1)
 	if approval, ok := crd.Annotations[apiextensionsv1.KubeAPIApprovedAnnotation]; ok {
 		converted.Annotations = map[string]string{apiextensionsv1.KubeAPIApprovedAnnotation: approval}
@@ -63,7 +66,6 @@ func toCRD(s *apisv1alpha1.APIResourceSchema) (*apiextensionsv1.CustomResourceDe
 	crd := &apiextensionsv1.CustomResourceDefinition{
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{Group: s.Spec.Group, Names: s.Spec.Names, Scope: s.Spec.Scope},
 	}
-	crd.Name = Resource(s)
 	crd.Annotations = s.Annotations
 	for _, version := range s.Spec.Versions {
 		root, err := version.GetSchema()

@@ -1,6 +1,8 @@
 package schema
 
 import (
+	"cmp"
+	"strconv"
 	"strings"
 
 	"github.com/kcp-tender/tender/internal/text"
@@ -24,3 +26,17 @@ func (n Note) String() string {
 func line(parts ...string) string {
 	return text.Message(strings.Join(strings.Fields(strings.Join(parts, " ")), " "))
 }
+
+// anyItem stands in a path for each item of a list and each value of a map.
+const anyItem = "[*]"
+
+// fieldPath returns the path of a field of the object at parent.
+func fieldPath(parent, name string) string {
+	if name == "" || strings.ContainsAny(name, ".[] ") {
+		return parent + "[" + strconv.Quote(name) + "]"
+	}
+	return parent + "." + name
+}
+
+// displayPath writes the path of the whole object as a dot.
+func displayPath(path string) string { return cmp.Or(path, ".") }

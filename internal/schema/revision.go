@@ -8,13 +8,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 
 	apisv1alpha1 "github.com/kcp-dev/kcp/sdk/apis/apis/v1alpha1"
 	"k8s.io/apimachinery/pkg/api/equality"
 )
 
-const coreGroupName = "core"
+const (
+	coreGroupName         = "core"
+	defaultNameValidation = "DNS1123Subdomain"
+)
 
 var revisionPattern = regexp.MustCompile(`^[a-z][-a-z0-9]*-([1-9][0-9]{0,8})\.`)
 
@@ -59,16 +63,23 @@ func Equal(a, b *apisv1alpha1.APIResourceSchema) bool {
 	return equality.Semantic.DeepEqual(canonicalSpec(a), canonicalSpec(b))
 }
 
-func canonicalSpec(s *apisv1alpha1.APIResourceSchema) *apisv1alpha1.APIResourceSchemaSpec {
-	spec := s.Spec.DeepCopy()
-	if spec.NameValidation == "" {
-		spec.NameValidation = "DNS1123Subdomain"
-	}
-	if spec.Conversion != nil && spec.Conversion.Strategy == conversionNone {
-		spec.Conversion = nil
-	}
+func canonicalSpec(s *apisv1alpha1.APIResourceSchema) apisv1alpha1.APIResourceSchemaSpec {
+	spec := withServerDefaults(s)
+	spec.Versions = slices.Clone(spec.Versions)
 	for i := range spec.Versions {
 		spec.Versions[i].Schema.Raw = canonicalJSON(spec.Versions[i].Schema.Raw)
+	}
+	return spec
+}
+
+// withServerDefaults returns a shallow copy of the spec, with one spelling for each setting.
+func withServerDefaults(s *apisv1alpha1.APIResourceSchema) apisv1alpha1.APIResourceSchemaSpec {
+	spec := s.Spec
+	if spec.NameValidation == "" {
+		spec.NameValidation = defaultNameValidation
+	}
+	if strategyOf(s) == conversionNone {
+		spec.Conversion = nil
 	}
 	return spec
 }

@@ -33,15 +33,24 @@ var (
 
 // Validate returns why kcp would refuse to store s or to bind it, or nil.
 func Validate(s *apisv1alpha1.APIResourceSchema) error {
+	crd, err := toCRD(s)
+	if err != nil {
+		return err
+	}
+	return validateAs(s, crd)
+}
+
+// validateAs is Validate for a caller that already has the CRD that binding s would make.
+func validateAs(s *apisv1alpha1.APIResourceSchema, crd *apiextensionsv1.CustomResourceDefinition) error {
 	encoded, err := json.Marshal(s)
 	if err != nil {
 		return err
 	}
 	if len(encoded) > MaxSchemaSize {
 		return fmt.Errorf("%s is too large for kcp: %d KiB, and the limit is %d KiB; drop old versions, or pick a smaller definition with --kind",
-			s.Spec.Names.Kind, len(encoded)>>10, MaxSchemaSize>>10)
+			line(s.Spec.Names.Kind), len(encoded)>>10, MaxSchemaSize>>10)
 	}
-	problems, err := crdProblems(s)
+	problems, err := crdProblems(*crd, StorageVersion(s))
 	if err != nil {
 		return err
 	}
@@ -66,19 +75,15 @@ func Validate(s *apisv1alpha1.APIResourceSchema) error {
 	return errors.New("kcp would refuse " + line(s.Spec.Names.Kind) + ":\n  " + strings.Join(lines, "\n  "))
 }
 
-// crdProblems runs Kubernetes' own validation on the CRD that binding would make.
-func crdProblems(s *apisv1alpha1.APIResourceSchema) (field.ErrorList, error) {
-	external, err := toCRD(s)
-	if err != nil {
-		return nil, err
-	}
+// crdProblems runs Kubernetes' own validation.
+func crdProblems(external apiextensionsv1.CustomResourceDefinition, storageVersion string) (field.ErrorList, error) {
 	if slices.Contains(dotlessGroups, external.Spec.Group) {
 		external.Spec.Group = "dotless.example"
-		external.Name = external.Spec.Names.Plural + "." + external.Spec.Group
 	}
-	external.Status.StoredVersions = []string{StorageVersion(s)}
+	external.Name = external.Spec.Names.Plural + "." + external.Spec.Group
+	external.Status.StoredVersions = []string{storageVersion}
 	var crd apiextensions.CustomResourceDefinition
-	if err := apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(external, &crd, nil); err != nil {
+	if err := apiextensionsv1.Convert_v1_CustomResourceDefinition_To_apiextensions_CustomResourceDefinition(&external, &crd, nil); err != nil {
 		return nil, err
 	}
 	return crdvalidation.ValidateCustomResourceDefinition(context.Background(), &crd), nil

@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 
 	apisv1alpha1 "github.com/kcp-dev/kcp/sdk/apis/apis/v1alpha1"
@@ -38,4 +40,18 @@ func WriteJSON(w io.Writer, schemas ...*apisv1alpha1.APIResourceSchema) error {
 		metav1.TypeMeta
 		Items []*apisv1alpha1.APIResourceSchema `json:"items"`
 	}{metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, schemas})
+}
+
+// WriteChanges writes the changes as rows of tab-separated cells, the worst first.
+func WriteChanges(w io.Writer, changes []Change) {
+	if len(changes) == 0 {
+		fmt.Fprintln(w, "No changes.")
+		return
+	}
+	fmt.Fprintln(w, "CLASS\tKIND\tVERSION\tPATH\tREASON")
+	for _, class := range []Class{Breaking, Warning, Safe} {
+		for _, change := range Only(class, changes) {
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", class, change.Kind, cmp.Or(change.Version, "-"), cmp.Or(change.Path, "-"), change.Reason)
+		}
+	}
 }

@@ -84,8 +84,24 @@ func currentRevision(kind kind, released *releases) (*apisv1alpha1.APIResourceSc
 	if ok && schema.Equal(last.schema, s) {
 		return last.schema, nil
 	}
+	if ok {
+		if err := refuseBreaking(last.schema, s); err != nil {
+			return nil, err
+		}
+	}
 	s.Name = schema.RevisionName(s, max(kind.firstRevision, last.revision+1))
 	return s, nil
+}
+
+func refuseBreaking(released, next *apisv1alpha1.APIResourceSchema) error {
+	var lines strings.Builder
+	for _, change := range schema.Only(schema.Breaking, schema.Diff(released, next)) {
+		fmt.Fprintf(&lines, "\n  %s", change)
+	}
+	if lines.Len() > 0 {
+		return fmt.Errorf("the Go types would break tenants of the released %s; keep to it, or add a version:%s", released.Name, &lines)
+	}
+	return nil
 }
 
 // exportWith edits the export as text, which keeps its comments.
