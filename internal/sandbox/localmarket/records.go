@@ -151,7 +151,8 @@ func (m *Market) prepare(action, collection, key string, raw json.RawMessage) (o
 		key = m.tids.Next().String()
 	}
 	op := operation{Action: action, Collection: collection, Key: key}
-	if _, err := syntax.ParseNSID(collection); err != nil {
+	// The official PDS allows no underscore, but the reference's own does, and policies such as only_me need it.
+	if _, err := syntax.ParseNSID(strings.ReplaceAll(collection, "_", "")); err != nil {
 		return op, invalid("collection must be an NSID")
 	}
 	if _, err := syntax.ParseRecordKey(key); err != nil {
