@@ -31,6 +31,15 @@ func TestAFaultTouchesOnlyWhatItChose(t *testing.T) {
 	require.Equal(t, 5, m.Calls(localmarket.CreateRecord))
 }
 
+func TestFaultsMakeASequence(t *testing.T) {
+	u := newUser(t, start(t, localmarket.Options{}))
+	u.Inject(fault.Fault{Times: 1, Status: http.StatusServiceUnavailable})
+	u.Inject(fault.Fault{Times: 1, Status: http.StatusTooManyRequests})
+	require.Equal(t, "503 ServiceUnavailable", refusal(u.write()))
+	require.Equal(t, "429 RateLimitExceeded", refusal(u.write()))
+	require.NoError(t, u.write())
+}
+
 func TestALostReplyKeepsItsWriteAndALostRequestDoesNot(t *testing.T) {
 	u := newUser(t, start(t, localmarket.Options{}))
 	u.Inject(fault.Fault{Times: 1, Disconnect: true})

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -48,6 +49,34 @@ func TestSessions(t *testing.T) {
 		require.Equal(t, "200", u.with(u.refreshToken).post("server.refreshSession", nil).outcome(),
 			"a refresh whose reply was lost can be repeated")
 		require.Equal(t, "400 InvalidToken", u.post("server.refreshSession", nil).outcome(), "an access token refreshes nothing")
+	})
+}
+
+func TestAnExpiredTokenIsRefreshed(t *testing.T) {
+	onBoth(t, func(t *testing.T, p *peer) {
+		u := p.newUser(t)
+		u.token = u.expire(u.token)
+		require.Equal(t, "400 ExpiredToken", u.create("key", note("")).outcome())
+		require.Equal(t, "400 ExpiredToken", u.get("server.getSession").outcome())
+		u.token = u.with(u.refreshToken).post("server.refreshSession", nil).AccessJwt
+		require.Equal(t, "200", u.create("key", note("")).outcome())
+	})
+}
+
+func TestAFormerPDS(t *testing.T) {
+	onBoth(t, func(t *testing.T, p *peer) {
+		u := p.newUser(t)
+		u.create("key", note(""))
+		u.moveAway()
+		login, session := u.login(u.did, u.password), u.get("server.getSession")
+		require.False(t, login.Active || session.Active)
+		require.Equal(t, map[string]string{
+			"login": "200", "session": "200", "token": "200",
+			"write": "401 AccountDeactivated", "read": "400 InvalidRequest", "list": "400 InvalidRequest",
+		}, map[string]string{
+			"login": login.outcome(), "session": session.outcome(), "token": u.get("server.getServiceAuth", "aud", unknownDID).outcome(),
+			"write": u.create("next", note("")).outcome(), "read": u.read("key").outcome(), "list": u.list().outcome(),
+		})
 	})
 }
 
@@ -95,17 +124,18 @@ func TestHandlesAndUnknownDIDs(t *testing.T) {
 	})
 }
 
+// spend uses up write points, a multiple of 3 above 1,200, in batches that are refused as too long and write nothing.
+func (u *user) spend(points int) {
+	creates := points / 3
+	for _, count := range []int{creates / 2, creates - creates/2} {
+		require.Equal(u.t, "400 InvalidRequest", u.apply(slices.Repeat([]object{write("create", "k")}, count)...).outcome())
+	}
+}
+
 func TestWritesCostPoints(t *testing.T) {
 	onBoth(t, func(t *testing.T, p *peer) {
 		u := p.newUser(t)
-		// A refused batch costs its points too, and writes nothing: a quick way through the hour's 5,000.
-		var batch []object
-		for range 800 {
-			batch = append(batch, write("create", "key"))
-		}
-		require.Equal(t, "400 InvalidRequest", u.apply(batch...).outcome())
-		require.Equal(t, "400 InvalidRequest", u.apply(batch...).outcome())
-
+		u.spend(4_800)
 		remaining := func(r reply) string { return r.header.Get("RateLimit-Remaining") }
 		input := object{"repo": u.did, "collection": notes, "rkey": "key"}
 		require.Equal(t, "197", remaining(u.create("key", note(""))))
@@ -114,7 +144,7 @@ func TestWritesCostPoints(t *testing.T) {
 		require.Equal(t, "194", remaining(u.post("repo.putRecord", input)))
 		require.Equal(t, "188", remaining(u.apply(write("update", "key"), write("delete", "key"), write("create", "next"))))
 
-		refused := u.apply(batch[:100]...)
+		refused := u.apply(slices.Repeat([]object{write("create", "key")}, 100)...)
 		require.Equal(t, "429 RateLimitExceeded", refused.outcome())
 		require.Equal(t, "0", remaining(refused))
 		require.Equal(t, "5000", refused.header.Get("RateLimit-Limit"))

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/golang-jwt/jwt/v5"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kcp-tender/tender/internal/sandbox/localmarket"
@@ -23,13 +24,19 @@ const patience = time.Minute
 // peer is a PDS under test. Both have the official rate limits in force.
 type peer struct {
 	name, url, plcURL, firehoseURL string
-	newAccount                     func(*testing.T) *account
+	// jetstreamURL is empty for the official PDS, which has none.
+	jetstreamURL string
+	newAccount   func(*testing.T) *account
 }
 
 type account struct {
 	did, handle, password string
 	// changePassword revokes the password and stores a new one.
 	changePassword func()
+	// expire returns an access token as it will be once its time is up.
+	expire func(token string) string
+	// moveAway makes the peer the account's former PDS.
+	moveAway func()
 }
 
 var peers []*peer
@@ -67,7 +74,7 @@ func run(m *testing.M) (err error) {
 }
 
 func officialPeer(server *pds.Server) *peer {
-	return &peer{"official", server.URL, server.PLCURL, server.FirehoseURL(), func(t *testing.T) *account {
+	return &peer{"official", server.URL, server.PLCURL, server.FirehoseURL(), "", func(t *testing.T) *account {
 		created, err := server.CreateAccount(t.Context())
 		require.NoError(t, err)
 		a := &account{did: created.DID, handle: created.Handle, password: created.Password}
@@ -75,18 +82,40 @@ func officialPeer(server *pds.Server) *peer {
 			require.NoError(t, created.ChangePassword(t.Context()))
 			a.password = created.Password
 		}
+		a.expire = func(token string) string {
+			parsed, _, err := jwt.NewParser().ParseUnverified(token, jwt.MapClaims{})
+			require.NoError(t, err)
+			claims := claimsOf(t, token)
+			claims["exp"] = time.Now().Add(-time.Minute).Unix()
+			parsed.Claims = claims
+			expired, err := parsed.SignedString([]byte(server.JWTSecret))
+			require.NoError(t, err)
+			return expired
+		}
+		a.moveAway = func() { require.NoError(t, created.Deactivate(t.Context())) }
 		return a
 	}}
 }
 
 func sandboxPeer(market *localmarket.Market) *peer {
-	return &peer{"sandbox", market.URL(), market.URL(), market.FirehoseURL(), func(t *testing.T) *account {
+	return &peer{"sandbox", market.URL(), market.URL(), market.FirehoseURL(), market.JetstreamURL(), func(t *testing.T) *account {
 		created, err := market.CreateAccount("", "")
 		require.NoError(t, err)
 		a := &account{did: created.DID, handle: created.Handle, password: created.Password()}
 		a.changePassword = func() {
 			a.password = fmt.Sprint(a.password, "-changed")
 			require.NoError(t, created.SetPassword(a.password))
+		}
+		a.expire = func(token string) string {
+			require.NoError(t, created.ExpireAccessTokens())
+			return token
+		}
+		a.moveAway = func() {
+			listener, err := net.Listen("tcp", "127.0.0.1:0")
+			require.NoError(t, err)
+			second, err := market.AddPDS(listener)
+			require.NoError(t, err)
+			require.NoError(t, created.MoveTo(second))
 		}
 		return a
 	}}

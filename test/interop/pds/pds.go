@@ -34,6 +34,8 @@ type Options struct {
 type Server struct {
 	URL    string `json:"pds"`
 	PLCURL string `json:"plc"`
+	// JWTSecret signs session tokens. With it a test can make one that has expired.
+	JWTSecret string `json:"jwtSecret"`
 
 	dir     string
 	process *exec.Cmd
@@ -129,6 +131,11 @@ func (a *Account) ChangePassword(ctx context.Context) error {
 		return fmt.Errorf("revoking the app password: %w", err)
 	}
 	return a.newPassword(ctx)
+}
+
+// Deactivate leaves the account as it is on a PDS that it has moved away from.
+func (a *Account) Deactivate(ctx context.Context) error {
+	return a.owner.Post(ctx, "com.atproto.server.deactivateAccount", struct{}{}, nil)
 }
 
 var passwordName = map[string]string{"name": "tender"}

@@ -48,7 +48,8 @@ type Fault struct {
 	// Hang holds the call until the fault is cleared, and then lets it go on.
 	// A held call whose caller gives up does no work.
 	Hang bool
-	// Disconnect closes the connection without doing the work.
+	// Disconnect closes the connection without doing the work. Go's client
+	// repeats by itself a GET that is cut off on a reused connection.
 	Disconnect bool
 	// Status refuses the call with this status without doing the work.
 	Status int
@@ -111,7 +112,8 @@ type Injector struct {
 	calls  map[string]int
 }
 
-// Inject puts a fault in force. Where several choose a call, all apply, the oldest first.
+// Inject puts a fault in force. A call meets the faults oldest first, up to the
+// first that refuses or disconnects it, so faults with Times make a sequence.
 func (in *Injector) Inject(f Fault) *Injected {
 	injected := &Injected{fault: f, owner: in, cleared: make(chan struct{})}
 	in.mu.Lock()
@@ -152,11 +154,17 @@ func (in *Injector) Wrap(call Call, next http.Handler) http.Handler {
 		in.calls = map[string]int{}
 	}
 	in.calls[call.Method]++
-	for _, f := range slices.Backward(in.faults) {
+	var chosen []*Injected
+	for _, f := range in.faults {
 		if f.takes(call) {
-			inner := next
-			next = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f.serve(w, r, call, inner) })
+			if chosen = append(chosen, f); f.fault.Status != 0 || f.fault.Disconnect {
+				break
+			}
 		}
+	}
+	for _, f := range slices.Backward(chosen) {
+		inner := next
+		next = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { f.serve(w, r, call, inner) })
 	}
 	return next
 }

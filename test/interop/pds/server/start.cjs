@@ -1,6 +1,6 @@
 // Runs the official PDS and an in-memory PLC directory on 127.0.0.1, with no
-// crawler and no app view. Prints their URLs as one line of JSON, and exits
-// when standard input closes, so that it cannot outlive the tests.
+// crawler and no app view. Prints their URLs and the secret behind session tokens
+// as one line of JSON. Exits when standard input closes, so that it cannot outlive the tests.
 const { randomBytes } = require('node:crypto')
 const { once } = require('node:events')
 const net = require('node:net')
@@ -50,7 +50,7 @@ async function main() {
   config.service.publicUrl = pds.url
   await pds.serve(await PDS.create(config, envToSecrets(env)))
 
-  console.log(JSON.stringify({ pds: pds.url, plc: plc.url }))
+  console.log(JSON.stringify({ pds: pds.url, plc: plc.url, jwtSecret: env.jwtSecret }))
 }
 
 process.stdin.on('end', () => process.exit(0)).resume()
