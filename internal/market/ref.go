@@ -24,7 +24,8 @@ func URI(repo, collection, rkey string) string { return "at://" + repo + "/" + c
 func ParseURI(uri string) (repo, collection, rkey string, err error) {
 	repo, collection, rkey = splitURI(uri)
 	_, didErr := syntax.ParseDID(repo)
-	_, collectionErr := syntax.ParseNSID(collection)
+	// The market's policy collections have underscores, which an NSID may not.
+	_, collectionErr := syntax.ParseNSID(strings.ReplaceAll(collection, "_", "x"))
 	_, keyErr := syntax.ParseRecordKey(rkey)
 	if didErr != nil || collectionErr != nil || keyErr != nil {
 		return "", "", "", Errorf(ErrInvalid, "%.200q is not a record's URI, which has the form at://DID/COLLECTION/KEY", uri)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -58,6 +59,9 @@ func (n *Network) send(ctx context.Context, client *http.Client, target string, 
 	limit := max(r.maxReply, maxSmallReply)
 	body, err := io.ReadAll(io.LimitReader(resp.Body, limit+1))
 	switch {
+	case resp.Request.Method != req.Method:
+		// The 200 of whatever page it led to would pass for an acknowledgement.
+		return nil, nil, market.Errorf(market.ErrInvalid, "%s redirected the call to a page instead of answering it", req.URL.Host)
 	case resp.StatusCode/100 != 2:
 		return nil, resp.Header, n.statusError(req.URL.Host, resp, body)
 	case err != nil:
@@ -101,6 +105,10 @@ func transportError(host string, err error) error {
 	}
 	if egress.IsRefused(err) {
 		return market.Errorf(market.ErrInvalid, "%w", err)
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		// Tenants read this error, and the provider's own address is in it.
+		err = op.Err
 	}
 	return market.Errorf(ErrUnreachable, "cannot reach %s: %w", host, err)
 }
