@@ -24,8 +24,8 @@ func TestRFPVariants(t *testing.T) {
 		return rfp, signature
 	}
 	rfp, signature := read(requester.RFPOptions{
-		Policy:    &market.Policy{NSID: market.NSIDPolicyRemote},
-		Policies:  []market.Policy{{NSID: market.NSIDPolicyRemote}},
+		Policy:    &market.Policy{NSID: market.NSIDPolicyOnlyMe},
+		Policies:  []market.Policy{{NSID: market.NSIDPolicyDirectNetwork}},
 		CreatedAt: time.Unix(0, 0),
 	})
 	require.NoError(t, signature)
