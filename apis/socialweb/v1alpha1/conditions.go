@@ -9,6 +9,9 @@ const (
 // BidderLabel marks a Bid that Tender made for an RFP. Its value is the Bidder's UID.
 const BidderLabel = GroupName + "/bidder-uid"
 
+// SeenAtAnnotation holds, on a Bid that Tender made, when the RFP arrived.
+const SeenAtAnnotation = GroupName + "/rfp-seen-at"
+
 // The condition types of a Bid.
 const (
 	// ConditionPublished is true once the bid is in the Bidder's repository. While false, it says what the Bid waits for.

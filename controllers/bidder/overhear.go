@@ -1,0 +1,146 @@
+package bidder
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/kcp-dev/logicalcluster/v3"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/kcp-tender/tender/internal/fair"
+	"github.com/kcp-tender/tender/internal/market"
+	"github.com/kcp-tender/tender/internal/trade"
+	"github.com/kcp-tender/tender/internal/trade/decide"
+	"github.com/kcp-tender/tender/internal/workspace"
+)
+
+const (
+	listeners          = 32
+	listenersPerTenant = 4
+	// overheardBacklog is how many RFPs may wait for one workspace, and overheardPerRequester
+	// how many of those may be one requester's. Further ones are dropped.
+	overheardBacklog      = 1000
+	overheardPerRequester = 300
+	considerTimeout       = 30 * time.Second
+)
+
+var overheardDropped = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
+	Name: "tender_firehose_rfps_dropped_total",
+	Help: "RFPs from the firehose that found a workspace's backlog full.",
+})
+
+// Listener puts the firehose's RFPs before every Bidder, tenant by tenant.
+type Listener struct {
+	controller *Controller
+
+	mu      sync.Mutex
+	changed *sync.Cond
+	waiting fair.Lanes[logicalcluster.Name, overheardRFP]
+	backlog map[backlogKey]int
+	working map[logicalcluster.Name]int
+}
+
+type overheardRFP struct {
+	bidder workspace.Request
+	rfp    market.Ref
+}
+
+// backlogKey has no requester for a workspace's whole backlog.
+type backlogKey struct {
+	cluster   logicalcluster.Name
+	requester string
+}
+
+// NewListener returns a Listener that runs with the controller.
+func (c *Controller) NewListener() *Listener {
+	l := &Listener{controller: c, backlog: map[backlogKey]int{}, working: map[logicalcluster.Name]int{}}
+	l.changed = sync.NewCond(&l.mu)
+	c.Go(l.run)
+	return l
+}
+
+// Overhear takes an RFP from the firehose, and returns at once. Every replica hears
+// every RFP; the Bid's name makes sure that a Bidder still makes only one.
+func (l *Listener) Overhear(rfp market.Ref) {
+	bidders := l.controller.Bidders.All()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, bidder := range bidders {
+		// The status only spares work here: the account is asked for before anything is done.
+		if !wantsOffering(bidder) || trade.NotReady(bidder) != nil || decide.Excludes(bidder.Spec, bidder.Status.DID, rfp.Repo()) {
+			continue
+		}
+		item := overheardRFP{workspace.RequestFor(bidder), rfp}
+		cluster := item.bidder.Cluster
+		if l.backlog[backlogKey{cluster, ""}] >= overheardBacklog || l.backlog[backlogKey{cluster, rfp.Repo()}] >= overheardPerRequester {
+			overheardDropped.Inc()
+			continue
+		}
+		l.count(item, 1)
+		l.waiting.Push(cluster, fair.Urgent, item)
+		l.changed.Signal()
+	}
+}
+
+func (l *Listener) count(item overheardRFP, change int) {
+	for _, key := range []backlogKey{{item.bidder.Cluster, ""}, {item.bidder.Cluster, item.rfp.Repo()}} {
+		if l.backlog[key] += change; l.backlog[key] == 0 {
+			delete(l.backlog, key)
+		}
+	}
+}
+
+func (l *Listener) run(ctx context.Context) {
+	var workers sync.WaitGroup
+	for range listeners {
+		workers.Go(func() {
+			for item, ok := l.next(ctx); ok; item, ok = l.next(ctx) {
+				l.consider(ctx, item)
+				l.done(item)
+			}
+		})
+	}
+	<-ctx.Done()
+	l.mu.Lock()
+	l.changed.Broadcast()
+	l.mu.Unlock()
+	workers.Wait()
+}
+
+func (l *Listener) next(ctx context.Context) (overheardRFP, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for ctx.Err() == nil {
+		if item, ok := l.waiting.Pop(func(cluster logicalcluster.Name) bool { return l.working[cluster] < listenersPerTenant }); ok {
+			l.working[item.bidder.Cluster]++
+			return item, true
+		}
+		l.changed.Wait()
+	}
+	return overheardRFP{}, false
+}
+
+func (l *Listener) done(item overheardRFP) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.count(item, -1)
+	if l.working[item.bidder.Cluster]--; l.working[item.bidder.Cluster] == 0 {
+		delete(l.working, item.bidder.Cluster)
+	}
+}
+
+func (l *Listener) consider(ctx context.Context, item overheardRFP) {
+	bidder, found := l.controller.Bidders.Get(item.bidder)
+	if !found {
+		return
+	}
+	ctx, cancel := context.WithTimeout(trade.ForTenant(ctx, item.bidder.Cluster), considerTimeout)
+	defer cancel()
+	if _, err := l.controller.consider(ctx, bidder, item.rfp, overheard); err != nil {
+		log.FromContext(ctx).V(1).Info("No bid on an overheard RFP", "workspace", item.bidder.Cluster, "bidder", item.bidder.Name, "cause", err.Error())
+	}
+}
