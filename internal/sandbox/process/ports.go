@@ -28,23 +28,25 @@ func Address(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Ito
 
 // FreePort returns a loopback TCP port on which nothing listens.
 func FreePort() (int, error) {
+	for range portAttempts {
+		// Reserving comes first, since even a check would be in the way of the port's owner.
+		if port := firstPort + rand.IntN(lastPort-firstPort); Reserve(port) && CheckPort(port) == nil {
+			return port, nil
+		}
+	}
+	return 0, fmt.Errorf("found no free loopback port between %d and %d", firstPort, lastPort)
+}
+
+// Reserve keeps FreePort from handing out a port. It reports false if the port was reserved already.
+func Reserve(port int) bool {
+	twin, err := net.ListenPacket("udp", Address(port))
+	if err != nil {
+		return false
+	}
 	reservations.Lock()
 	defer reservations.Unlock()
-	var err error
-	for range portAttempts {
-		port := firstPort + rand.IntN(lastPort-firstPort)
-		var twin net.PacketConn
-		if twin, err = net.ListenPacket("udp", Address(port)); err != nil {
-			continue
-		}
-		if err = CheckPort(port); err != nil {
-			twin.Close()
-			continue
-		}
-		reservations.held = append(reservations.held, twin)
-		return port, nil
-	}
-	return 0, fmt.Errorf("no free port between %d and %d: %w", firstPort, lastPort, err)
+	reservations.held = append(reservations.held, twin)
+	return true
 }
 
 // FillPorts sets each port that is zero to a free one.
