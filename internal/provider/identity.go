@@ -48,6 +48,8 @@ func identitySecret(name string, export *apisv1alpha1.APIExport) *corev1.Secret 
 // identity is what the provider workspace knows about one export's identity. A hash is empty where there is none.
 type identity struct {
 	secret *corev1.Secret
+	// exists is whether the export does.
+	exists bool
 	// ofKey is the hash of the key in the Secret.
 	ofKey string
 	// served is the hash that the export has.
@@ -65,7 +67,7 @@ func (w *workspace) identity(ctx context.Context, name string) (identity, error)
 	if err != nil {
 		return identity{}, err
 	}
-	id := identity{secret: identitySecret(name, export), recorded: ledger[name]}
+	id := identity{secret: identitySecret(name, export), exists: export != nil, recorded: ledger[name]}
 	if export != nil {
 		id.served = export.Status.IdentityHash
 	}
@@ -94,16 +96,16 @@ func (id identity) replaced() string {
 	return ""
 }
 
-// guardIdentity refuses to go on with an export whose tenants would lose their objects.
-func (w *workspace) guardIdentity(ctx context.Context, name string) error {
+// guardIdentity refuses to go on with an export whose tenants would lose their objects. It names override as the way past.
+func (w *workspace) guardIdentity(ctx context.Context, name, override string) error {
 	id, err := w.identity(ctx, name)
 	if err != nil {
 		return err
 	}
 	if how := id.replaced(); how != "" {
 		return fmt.Errorf("%w: tenants' objects of export %s are stored under identity %s, but %s; "+
-			"run `tender restore FILE` with a backup, or pass --new-identity %[2]s to abandon those objects",
-			ErrIdentityInUse, name, shortHash(id.recorded), how)
+			"run `tender restore FILE` with a backup, or pass %s to abandon those objects",
+			ErrIdentityInUse, name, shortHash(id.recorded), how, override)
 	}
 	if id.keyLost() {
 		w.say("Warning: Secret %s/%s no longer holds the identity of export %s. Run `tender restore FILE`, and do not delete the export until then.",
@@ -123,7 +125,7 @@ func (w *workspace) ledger(ctx context.Context) (map[string]string, error) {
 	return ledger.Data, err
 }
 
-// recordIdentity enters a hash in the ledger; an empty one removes the entry.
+// recordIdentity enters a hash in the ledger.
 func (w *workspace) recordIdentity(ctx context.Context, entry, hash string) error {
 	if err := w.ensureNamespace(ctx, installation.Namespace); err != nil {
 		return err
@@ -132,9 +134,18 @@ func (w *workspace) recordIdentity(ctx context.Context, entry, hash string) erro
 		if ledger.Data == nil {
 			ledger.Data = map[string]string{}
 		}
-		if ledger.Data[entry] = hash; hash == "" {
-			delete(ledger.Data, entry)
-		}
+		ledger.Data[entry] = hash
+		return nil
+	})
+	return err
+}
+
+func (w *workspace) forgetIdentity(ctx context.Context, entry string) error {
+	if ledger, err := w.ledger(ctx); err != nil || ledger[entry] == "" {
+		return err
+	}
+	_, err := ensure(ctx, w, ledgerConfigMap(), func(ledger *corev1.ConfigMap) error {
+		delete(ledger.Data, entry)
 		return nil
 	})
 	return err

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -38,6 +39,9 @@ func (c *Controller) Config() (*rest.Config, error) {
 
 // WriteKubeconfig writes the account's kubeconfig to a file that only its owner may read.
 func (c *Controller) WriteKubeconfig(path string) error {
+	if err := CheckKubeconfigPath(path); err != nil {
+		return err
+	}
 	data, err := clientcmd.Write(c.kubeconfig)
 	if err != nil {
 		return err
@@ -45,11 +49,33 @@ func (c *Controller) WriteKubeconfig(path string) error {
 	return writePrivate(path, data)
 }
 
+// CheckKubeconfigPath refuses a path at which WriteKubeconfig would fail, or would
+// destroy anything but a kubeconfig that it wrote. It lets the empty path pass.
+func CheckKubeconfigPath(path string) error {
+	if path == "" {
+		return nil
+	}
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		_, err = os.Stat(filepath.Dir(path))
+		return err
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file: name another", path)
+	case info.Size() == 0:
+		return nil
+	}
+	existing, err := clientcmd.LoadFromFile(path)
+	if err != nil || len(existing.AuthInfos) != 1 || existing.AuthInfos[installation.ServiceAccount] == nil {
+		return fmt.Errorf("%s holds something other than the controller's kubeconfig: name another file, or remove it", path)
+	}
+	return nil
+}
+
 // writePrivate replaces the file at path in one step, with one of mode 0600.
 func writePrivate(path string, data []byte) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file: name another", path)
-	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)

@@ -40,6 +40,8 @@ type workspace struct {
 	cfg      *rest.Config
 	path     logicalcluster.Path
 	progress io.Writer
+	// paths remembers the answers of lookUpPath.
+	paths map[logicalcluster.Name]string
 }
 
 func open(cfg *rest.Config, progress io.Writer) (*workspace, error) {
@@ -54,7 +56,7 @@ func open(cfg *rest.Config, progress io.Writer) (*workspace, error) {
 	if progress == nil {
 		progress = io.Discard
 	}
-	return &workspace{Client: c, cfg: cfg, path: path, progress: progress}, nil
+	return &workspace{Client: c, cfg: cfg, path: path, progress: progress, paths: map[logicalcluster.Name]string{}}, nil
 }
 
 func (w *workspace) say(format string, args ...any) {
@@ -151,6 +153,16 @@ func createIfAbsent[T client.Object](ctx context.Context, w *workspace, obj T) e
 
 func (w *workspace) ensureNamespace(ctx context.Context, name string) error {
 	return createIfAbsent(ctx, w, &corev1.Namespace{ObjectMeta: named(name)})
+}
+
+// remove deletes each object that exists, in order.
+func (w *workspace) remove(ctx context.Context, objects ...client.Object) error {
+	for _, obj := range objects {
+		if err := w.Delete(ctx, obj); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("deleting %s: %w", w.describe(obj), err)
+		}
+	}
+	return nil
 }
 
 // guarded is a patch that keeps fields our types do not know, and fails if the object changed since before.
