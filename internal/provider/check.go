@@ -100,6 +100,7 @@ func (w *workspace) tryObjects(ctx context.Context, r *ResourceChange, served, t
 	if err != nil {
 		return err
 	}
+	displaced := displacement(served, target)
 	bindings := map[logicalcluster.Name]*apisv1alpha1.APIBinding{}
 	for _, b := range bound.bindings() {
 		bindings[logicalcluster.From(b)] = b
@@ -111,6 +112,7 @@ func (w *workspace) tryObjects(ctx context.Context, r *ResourceChange, served, t
 			// What an earlier, forced change broke must not stand in the way of every later one.
 			verdict = beyond(verdict, before.Check(obj))
 		}
+		verdict.Refused = append(verdict.Refused, displaced...)
 		if verdict.OK() {
 			return nil
 		}
@@ -122,6 +124,17 @@ func (w *workspace) tryObjects(ctx context.Context, r *ResourceChange, served, t
 		r.Harmed = append(r.Harmed, harm)
 		return nil
 	})
+}
+
+// displacement returns why no object of one schema can be an object of the other, whatever its fields.
+func displacement(from, to *apisv1alpha1.APIResourceSchema) (reasons []string) {
+	if from.Spec.Scope != to.Spec.Scope {
+		reasons = append(reasons, fmt.Sprintf(".metadata.namespace: the scope changes from %s to %s", from.Spec.Scope, to.Spec.Scope))
+	}
+	if from.Spec.Names.Kind != to.Spec.Names.Kind {
+		reasons = append(reasons, fmt.Sprintf(".kind: %s becomes %s", from.Spec.Names.Kind, to.Spec.Names.Kind))
+	}
+	return reasons
 }
 
 // beyond returns the faults in verdict that known does not have.
