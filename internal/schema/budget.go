@@ -1,6 +1,9 @@
 package schema
 
-import "fmt"
+import (
+	"fmt"
+	"regexp/syntax"
+)
 
 // Limits on what a schema may grow to once every $ref is replaced by its target.
 const (
@@ -14,9 +17,13 @@ const (
 	maxPathLength = 4096
 	// bytesPerStep is the length of text that costs as much as a field.
 	bytesPerStep = 256
+	// defaultCost is the number of steps, for each field below a default, that checking it counts for.
+	defaultCost = 4
+	// ruleCost is the number of steps that compiling a CEL rule counts for.
+	ruleCost = 200
 )
 
-var errExpansion = fmt.Errorf("the schemas expand to more than the limit of %d fields; pick one kind or a smaller definition with --kind", MaxSteps)
+var errExpansion = fmt.Errorf("the schemas expand to more than the limit of %d steps, of about a field each; pick one kind or a smaller definition with --kind", MaxSteps)
 
 // budget stops schemas that are built to explode.
 type budget struct{ spent int }
@@ -28,6 +35,23 @@ func (b *budget) spend(steps int) bool {
 }
 
 func (b *budget) exhausted() bool { return b.spent > MaxSteps }
+
+// spendOnPattern counts a pattern by its compiled size, which a short one such as .{1000} can make large.
+func (b *budget) spendOnPattern(pattern string) bool {
+	if !b.spend(len(pattern) / 4) {
+		return false
+	}
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	return err != nil || b.spend(patternSize(parsed)/4)
+}
+
+func patternSize(parsed *syntax.Regexp) int {
+	size := 1 + len(parsed.Rune)/16
+	for _, part := range parsed.Sub {
+		size += patternSize(part)
+	}
+	return size * max(1, parsed.Min, parsed.Max)
+}
 
 // cost is the number of steps that it takes to merge or write s, without what is below it.
 func (s *shape) cost() int {

@@ -203,7 +203,12 @@ func requirementsOf(branches []*shape, exactlyOne bool) *shape {
 	for _, branch := range branches {
 		options.branches = append(options.branches, branch.required)
 	}
-	return &shape{types: typeAny, objectShape: objectShape{choices: []choice{options}}}
+	s := &shape{types: typeAny, objectShape: objectShape{choices: []choice{options}}}
+	if exactlyOne {
+		// What is not an object fits every branch.
+		s.types = typeObject
+	}
+	return s
 }
 
 // constantsOf returns the enum that a list of distinct string constants spells out, or nil.

@@ -198,7 +198,7 @@ func (d *differ) bound(path, keyword string, before, after *bound, direction flo
 		d.add(Breaking, path, "%s %s added", keyword, after)
 	case tighter(before, after, direction) == after:
 		d.add(Breaking, path, "%s narrowed from %s to %s", keyword, before, after)
-	case after.exclusive && after.value != math.Trunc(after.value) && math.Trunc(after.value) == math.Trunc(before.value):
+	case after.exclusive && math.Trunc(after.value) == math.Trunc(before.value):
 		// Kubernetes cuts the fraction off the bound when the value is whole.
 		d.add(Warning, path, "%s widened from %s to %s, which may refuse the whole number next to it", keyword, before, after)
 	default:

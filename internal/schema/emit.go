@@ -11,8 +11,7 @@ import (
 const (
 	// describedSize is the size past which a schema loses its deepest descriptions.
 	describedSize = 1 << 20
-	// fieldSize is about what a field adds to a schema's JSON besides its name and texts: at least this, and
-	// at most a few times as much.
+	// fieldSize is the least that a field adds to a schema's JSON, besides its name and its texts.
 	fieldSize = 20
 )
 
@@ -30,19 +29,23 @@ type emitter struct {
 	size          int
 	described     [MaxDepth + 1]int // bytes of descriptions, by depth
 	emptyDefaults int
+	defaultFaults map[*shape]string
 }
 
 // emit returns the root schema of a kind.
 func (m *importer) emit(source node, kind *shape, how dialect, n names) (*props, []Note, error) {
-	e := emitter{budget: &m.budget, dialect: how, source: source, names: n}
+	e := emitter{budget: &m.budget, dialect: how, source: source, names: n, defaultFaults: map[*shape]string{}}
 	if !kind.types.has(typeObject) {
 		return nil, nil, source.errorf("the schema of a kind must allow objects")
 	}
 	root := e.value(e.rootShape(kind), "", 0)
+	e.finishRoot(&root, kind)
+	if e.err == nil && e.exhausted() {
+		e.err = source.errorf("%w", errExpansion)
+	}
 	if e.err != nil {
 		return nil, nil, e.err
 	}
-	e.finishRoot(&root, kind)
 	if e.emptyDefaults > 0 {
 		e.note("", `%d defaults of "" or {} are dropped: the generator wrote them for Go's zero values`, e.emptyDefaults)
 	}
@@ -72,13 +75,14 @@ func (e *emitter) admit(s *shape, path string, depth int) bool {
 	case e.size > MaxSchemaSize:
 		e.err = e.source.errorf("%s is too large for kcp: with each $ref expanded it passes the limit of %d KiB at %s; pick a smaller definition with --kind",
 			line(e.names.kind), MaxSchemaSize>>10, line(path))
-	case !e.spend(s.cost()):
+	case !e.spend(s.cost() + ruleCost*len(s.rules)):
 		e.err = e.source.errorf("%w", errExpansion)
 	}
 	return e.err == nil
 }
 
 func (e *emitter) value(s *shape, path string, depth int) props {
+	sizeBefore := e.size
 	if !e.admit(s, path, depth) {
 		return props{}
 	}
@@ -114,7 +118,7 @@ func (e *emitter) value(s *shape, path string, depth int) props {
 	if types.has(typeObject) {
 		e.object(&p, s, path, depth)
 	}
-	e.defaultValue(&p, s, path)
+	e.defaultValue(&p, s, path, (e.size-sizeBefore)/fieldSize)
 	return p
 }
 
@@ -205,8 +209,8 @@ func (e *emitter) presence(p *props, s *shape, path string) {
 			branches = append(branches, props{Required: required})
 		}
 		switch {
-		case choice.exactlyOne && slices.ContainsFunc(slices.Concat(choice.branches...), hasDefault):
-			e.note(path, "oneOf is checked as anyOf: defaults add the fields that it chooses between")
+		case choice.exactlyOne && (p.Type == "" || slices.ContainsFunc(slices.Concat(choice.branches...), hasDefault)):
+			e.note(path, "oneOf is checked as anyOf: a default, or a value that is not an object, could fit a second branch")
 			p.AllOf = append(p.AllOf, props{AnyOf: branches})
 		case choice.exactlyOne && p.OneOf == nil:
 			p.OneOf = branches

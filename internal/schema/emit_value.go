@@ -57,6 +57,7 @@ func (e *emitter) enum(p *props, s *shape, path string) {
 func (e *emitter) strings(p *props, s *shape) {
 	p.MinLength, p.MaxLength = s.length.min, s.length.max
 	for i, pattern := range s.patterns {
+		e.spendOnPattern(pattern)
 		if i == 0 {
 			p.Pattern = pattern
 		} else {
@@ -97,25 +98,29 @@ func (e *emitter) numbers(p *props, s *shape, path string) {
 }
 
 // defaultValue sets the default if p, which is otherwise complete, would keep it whole and accept it.
-func (e *emitter) defaultValue(p *props, s *shape, path string) {
+// fields is about how many fields p has in all.
+func (e *emitter) defaultValue(p *props, s *shape, path string, fields int) {
 	if s.defaultValue == nil || e.err != nil {
 		return
 	}
 	text := jsonText(s.defaultValue)
 	e.size += len(text)
-	e.spend(defaultCost + len(text)/bytesPerStep)
-	switch fault := defaultFault(p, s.defaultValue); {
+	fault, checked := e.defaultFaults[s]
+	if !checked && e.spend(defaultCost*(fields+len(text)/fieldSize)) {
+		fault = defaultFault(p, s.defaultValue)
+		e.defaultFaults[s] = fault
+	}
+	switch {
 	case fault != "":
 		e.note(path, "the default %s is dropped: %s", line(text), fault)
 	case e.dialect.generated && (text == `""` || text == "{}"):
 		e.emptyDefaults++
 	default:
+		// Validation will check it again, at each place.
+		e.spend(defaultCost * fields)
 		p.Default = &apiextensionsv1.JSON{Raw: []byte(text)}
 	}
 }
-
-// defaultCost is the number of steps that checking a default counts for.
-const defaultCost = 10
 
 // defaultFault says why value cannot be the default of p, or returns "".
 func defaultFault(p *props, value any) string {

@@ -137,10 +137,10 @@ func (r *keywordReader) readEnum() {
 	if len(enum) == 0 {
 		r.fail("enum", "a list with a value of the schema's type; in YAML, quote strings that look like numbers")
 	}
-	if r.result.types&typeAny != typeNumber {
+	if r.result.types != typeNumber {
 		r.result.types &= types
 	}
-	r.result.enum = enum
+	r.result.enum = union(enum, nil)
 }
 
 func (r *keywordReader) readNumbers() {
@@ -179,7 +179,7 @@ func (r *keywordReader) readStrings() {
 
 // compile returns nil for a pattern that Go cannot use.
 func (r *keywordReader) compile(pattern string) *regexp.Regexp {
-	if !r.spend(len(pattern) / 16) {
+	if !r.spendOnPattern(pattern) {
 		return nil
 	}
 	compiled, _ := regexp.Compile(pattern)

@@ -27,7 +27,12 @@ type node struct {
 
 func (d *document) node() node { return node{document: d, value: d.root} }
 
-func (n node) String() string { return line(n.document.file + "#" + n.pointer) }
+func (n node) String() string {
+	if n.pointer == "" {
+		return n.document.String()
+	}
+	return line(n.document.file + "#" + n.pointer)
+}
 
 func (n node) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", n, fmt.Errorf(format, args...))
