@@ -2,6 +2,8 @@ GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 # Extra flags for `go test`, such as -race or -run.
 TESTFLAGS ?=
+# Flags for the benchmark, such as -only or -workspaces; -h lists them.
+BENCHFLAGS ?=
 LINT_VERSION := v2.12.2
 LINT ?= $(or $(shell command -v golangci-lint),$(CURDIR)/bin/golangci-lint)
 # Runs a command with one kcp and one tender binary that all its test packages share.
@@ -26,6 +28,9 @@ test-unit: ## Run the tests that need no kcp
 
 test-interop: ## Test against real peers, which it installs
 	$(WITH_KCP) $(GO) test -count=1 -timeout 30m -tags interop $(TESTFLAGS) ./test/interop/...
+
+bench: ## Measure speed and memory on a real kcp, and write bin/bench.json
+	$(GO) run ./test/bench $(BENCHFLAGS)
 
 generate: ## Write deep copies and schemas from the Go types
 	$(GO) tool controller-gen object paths=./apis/...
