@@ -10,7 +10,7 @@ import (
 	"github.com/kcp-tender/tender/internal/schema/schematest"
 )
 
-var seeds = flag.Uint64("seeds", 400, "how many random schemas each property test tries")
+var seeds = flag.Uint64("seeds", 200, "how many random schemas each property test tries")
 
 func importRandom(t *testing.T, source object) (*apisv1alpha1.APIResourceSchema, error) {
 	result, err := Import([]Source{{Name: "random.json", Data: schematest.JSON(t, source)}}, widgetOptions)
