@@ -99,6 +99,17 @@ func NewController[T client.Object](m *Manager, options ControllerOptions[T], re
 	return c
 }
 
+type termKey struct{}
+
+// Term returns, for a reconcile's context, one that lasts for as long as this
+// replica leads the shard. Tie to it any work or state that outlives the reconcile.
+func Term(ctx context.Context) context.Context {
+	if term, ok := ctx.Value(termKey{}).(context.Context); ok {
+		return term
+	}
+	return ctx
+}
+
 // triage keeps what is no fault out of the error log and the error count.
 func triage(ctx context.Context, result reconcile.Result, err error) (reconcile.Result, error) {
 	switch {
@@ -144,7 +155,7 @@ func (c *Controller) run(ctx context.Context, q *queue) {
 		},
 	})
 	if err == nil {
-		err = worker.Start(ctx)
+		err = worker.Start(context.WithValue(ctx, termKey{}, ctx))
 	}
 	if err != nil {
 		logger.Error(err, "Controller stopped")
