@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/kcp-tender/tender/internal/egress"
 )
 
 // Options configure a process. Start from DefaultOptions.
@@ -27,6 +29,9 @@ type Options struct {
 
 	// EgressAllow opens address ranges that are not public: CIDRs, addresses or "loopback".
 	EgressAllow []string
+	// EgressResolver and EgressDialer replace the system's. The sandbox gives its servers fixed names with them.
+	EgressResolver egress.Resolver
+	EgressDialer   egress.Dialer
 
 	Market MarketOptions
 }

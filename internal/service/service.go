@@ -81,6 +81,8 @@ func Run(ctx context.Context, options Options, exports []Export) error {
 	}
 	env := &Env{Options: options, Egress: egress.New(egress.Options{
 		Allow:     allow,
+		Resolver:  options.EgressResolver,
+		Dialer:    options.EgressDialer,
 		OnRefusal: func(reason string) { egressRefusals.WithLabelValues(reason).Inc() },
 	})}
 	env.ReadyWhen(func() error {
