@@ -9,4 +9,5 @@ import (
 // Exports are the services that Tender provides.
 var Exports = []service.Export{
 	{Name: socialweb.GroupName, AddToScheme: socialweb.AddToScheme, Setup: setUpMarket},
+	imageExport,
 }
