@@ -7,6 +7,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kcp-tender/tender/controllers"
 	"github.com/kcp-tender/tender/internal/service"
@@ -20,7 +21,10 @@ func newRunCommand(g *globals) *cobra.Command {
 		Use:   "run",
 		Short: "Run the controllers in every workspace that binds an export",
 		Long: `Run the controllers of the exports in a provider workspace, and answer the
-market's calls. It needs only the kubeconfig that "tender install" wrote.`,
+market's calls. It needs only the kubeconfig that "tender install" wrote.
+
+Run several for availability: they divide kcp's shards between them, and each
+answers calls. Give them all the same --public-url.`,
 		Example: `  tender run --kubeconfig tender.kubeconfig --listen :8080 --public-url https://tender.example.com`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -39,11 +43,13 @@ market's calls. It needs only the kubeconfig that "tender install" wrote.`,
 			}
 			logger := logr.FromSlogHandler(handler)
 			klog.SetLogger(logger)
+			log.SetLogger(logger)
 			return service.Run(logr.NewContext(cmd.Context(), logger), options, controllers.Exports)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&options.Exports, "exports", nil, "exports to serve (default: all)")
+	flags.StringVar(&options.ReplicaName, "replica-name", "", "name in the Leases, which no other running replica may have (default: host name and --listen)")
 	flags.StringVar(&options.Listen, "listen", options.Listen, "address for the market's calls")
 	flags.StringVar(&options.PublicURL, "public-url", "", "URL at which the market reaches --listen (default: that address)")
 	flags.StringVar(&options.TLSCertFile, "tls-cert-file", "", "certificate with which --listen serves HTTPS; read again when it changes")
@@ -59,6 +65,8 @@ market's calls. It needs only the kubeconfig that "tender install" wrote.`,
 	flags.Float64Var(&options.Market.CallRate, "call-rate", options.Market.CallRate, "calls of one method that a Bidder takes in a second; one caller gets half")
 	flags.StringVar(&logFormat, "log-format", "text", "log format: text or json")
 	flags.IntVarP(&verbosity, "verbosity", "v", 0, "log detail, from 0 to 5")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("log-format",
+		cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp)))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("exports",
 		cobra.FixedCompletions(service.Names(controllers.Exports), cobra.ShellCompDirectiveNoFileComp)))
 	return cmd

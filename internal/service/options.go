@@ -2,6 +2,8 @@ package service
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -9,12 +11,16 @@ import (
 	"github.com/kcp-tender/tender/internal/egress"
 )
 
+const maxReplicaName = 253
+
 // Options configure a process. Start from DefaultOptions.
 type Options struct {
 	// Config points at the provider workspace, as the controller's account.
 	Config *rest.Config
 	// Exports names the exports to serve. Empty means all.
 	Exports []string
+	// ReplicaName is what Leases call this process. Empty means the host's name and the address of Listen.
+	ReplicaName string
 
 	// Listen is the address for calls from the internet, and PublicURL what callers know it as.
 	Listen, PublicURL string
@@ -67,6 +73,15 @@ func DefaultOptions() Options {
 func (o Options) validate() error {
 	if (o.TLSCertFile == "") != (o.TLSKeyFile == "") {
 		return errors.New("--tls-cert-file and --tls-key-file go together")
+	}
+	if len(o.ReplicaName) > maxReplicaName || strings.ContainsFunc(o.ReplicaName, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return fmt.Errorf("--replica-name: use at most %d printable ASCII characters, and no space", maxReplicaName)
+	}
+	if o.ShutdownDelay < 0 {
+		return errors.New("--shutdown-delay cannot be negative")
+	}
+	if o.Pprof && o.OpsListen == "" {
+		return errors.New("--pprof needs --ops-listen")
 	}
 	if o.Market.MaxBids < 1 || o.Market.CallRate <= 0 || o.Market.CleanupTimeout <= 0 {
 		return errors.New("--max-market-bids, --call-rate and --cleanup-timeout must be above zero")

@@ -53,9 +53,6 @@ func (s *servers) serve(ctx context.Context, listener net.Listener, server *http
 }
 
 func (s *servers) servePublic(ctx context.Context, listener net.Listener, env *Env, failed chan<- error) error {
-	if env.public == nil {
-		return listener.Close()
-	}
 	if env.TLSCertFile != "" {
 		certificate, err := certwatcher.New(env.TLSCertFile, env.TLSKeyFile)
 		if err != nil {
@@ -69,11 +66,18 @@ func (s *servers) servePublic(ctx context.Context, listener net.Listener, env *E
 		listener = tls.NewListener(listener, &tls.Config{GetCertificate: certificate.GetCertificate, MinVersion: tls.VersionTLS12})
 	}
 	log.FromContext(ctx).Info("Answering calls", "address", listener.Addr().String(), "publicURL", env.PublicURL)
-	s.serve(ctx, listener, &http.Server{Handler: env.public, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute}, failed)
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if env.isStopping() {
+			// A caller that kept the connection would lose the call that crosses our closing it.
+			w.Header().Set("Connection", "close")
+		}
+		env.public.ServeHTTP(w, r)
+	})
+	s.serve(ctx, listener, &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute}, failed)
 	return nil
 }
 
-func (s *servers) serveOps(ctx context.Context, env *Env, failed chan<- error) error {
+func (s *servers) serveOps(ctx context.Context, env *Env, healthy func() error, failed chan<- error) error {
 	if env.OpsListen == "" {
 		return nil
 	}
@@ -82,7 +86,7 @@ func (s *servers) serveOps(ctx context.Context, env *Env, failed chan<- error) e
 		return fmt.Errorf("--ops-listen: %w", err)
 	}
 	mux := http.NewServeMux()
-	mux.Handle("GET /healthz", probe(func() error { return nil }))
+	mux.Handle("GET /healthz", probe(healthy))
 	mux.Handle("GET /readyz", probe(env.ready))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
 	if env.Pprof {

@@ -45,20 +45,29 @@ type Env struct {
 
 	public *http.ServeMux
 	checks []func() error
+	// stopping is closed when the process has been told to stop.
+	stopping <-chan struct{}
 }
 
-// Handle serves a route to the internet. A process without routes does not listen there.
-func (e *Env) Handle(pattern string, handler http.Handler) {
-	if e.public == nil {
-		e.public = http.NewServeMux()
-	}
-	e.public.Handle(pattern, handler)
-}
+// Handle serves a route to the internet.
+func (e *Env) Handle(pattern string, handler http.Handler) { e.public.Handle(pattern, handler) }
 
 // ReadyWhen keeps the process unready for as long as check fails.
 func (e *Env) ReadyWhen(check func() error) { e.checks = append(e.checks, check) }
 
+func (e *Env) isStopping() bool {
+	select {
+	case <-e.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
 func (e *Env) ready() error {
+	if e.isStopping() {
+		return errors.New("shutting down")
+	}
 	var faults []error
 	for _, check := range e.checks {
 		faults = append(faults, check())
@@ -79,18 +88,12 @@ func Run(ctx context.Context, options Options, exports []Export) error {
 	if err != nil {
 		return fmt.Errorf("--egress-allow: %w", err)
 	}
-	env := &Env{Options: options, Egress: egress.New(egress.Options{
+	env := &Env{Options: options, public: http.NewServeMux(), stopping: ctx.Done(), Egress: egress.New(egress.Options{
 		Allow:     allow,
 		Resolver:  options.EgressResolver,
 		Dialer:    options.EgressDialer,
 		OnRefusal: func(reason string) { egressRefusals.WithLabelValues(reason).Inc() },
 	})}
-	env.ReadyWhen(func() error {
-		if ctx.Err() != nil {
-			return errors.New("shutting down")
-		}
-		return nil
-	})
 
 	// The caches outlive ctx, since calls in flight still need them.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
@@ -108,11 +111,18 @@ func Run(ctx context.Context, options Options, exports []Export) error {
 		return fmt.Errorf("--public-url: %w", err)
 	}
 
+	self, err := newReplica(options, public.Addr())
+	if err != nil {
+		return err
+	}
+	env.ReadyWhen(self.Ready)
+
 	managers := make([]*workspace.Manager, len(exports))
 	for i, export := range exports {
 		managers[i], err = workspace.New(options.Config, workspace.Options{
 			Export: export.Name,
 			Scheme: connect.Scheme(export.AddToScheme),
+			Leader: self.Leader(export.Name),
 		})
 		if err == nil {
 			err = export.Setup(managers[i], env)
@@ -127,12 +137,20 @@ func Run(ctx context.Context, options Options, exports []Export) error {
 	if err := listeners.servePublic(serving, public, env, failed); err != nil {
 		return err
 	}
-	if err := listeners.serveOps(serving, env, failed); err != nil {
+	if err := listeners.serveOps(serving, env, self.Healthy, failed); err != nil {
 		return err
 	}
 	for _, manager := range managers {
 		running.Go(func() { manager.Run(serving) })
 	}
+
+	// Reconcilers stop with ctx. The listener closes only after the Leases are
+	// released, so that a successor of the same name cannot start before.
+	leading, stopLeading := context.WithCancel(ctx)
+	var leases sync.WaitGroup
+	leases.Go(func() { self.Run(leading) })
+	defer leases.Wait()
+	defer stopLeading()
 
 	select {
 	case err := <-failed:
