@@ -17,6 +17,8 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/procfs"
+
+	"github.com/kcp-tender/tender/test/framework"
 )
 
 // A subject is a process under measurement, which serves /metrics and /debug/pprof at url.
@@ -34,6 +36,10 @@ func (b *bench) serve(ctx context.Context, name, export string, flags ...string)
 	if err != nil {
 		return nil, err
 	}
+	return b.serveFrom(ctx, p, name, flags...)
+}
+
+func (b *bench) serveFrom(ctx context.Context, p *framework.Provider, name string, flags ...string) (*subject, error) {
 	replica, err := p.Serve(ctx, append(flags, "--pprof")...)
 	if err != nil {
 		if replica != nil {
@@ -78,30 +84,52 @@ func (s *subject) get(ctx context.Context, path string) ([]byte, error) {
 
 // cpu returns the user and system time that the kernel has charged to the process, in steps of 10 ms.
 func (s *subject) cpu() (time.Duration, error) {
-	stat, err := s.stat()
-	return time.Duration(stat.CPUTime() * float64(time.Second)), err
+	process, err := s.process()
+	if err != nil {
+		return 0, err
+	}
+	stat, err := process.Stat()
+	return time.Duration(stat.CPUTime() * float64(time.Second)).Round(time.Millisecond), err
 }
 
-func (s *subject) stat() (procfs.ProcStat, error) {
+func (s *subject) cpuDuring(work func() error) (time.Duration, error) {
+	before, err := s.cpu()
+	if err != nil {
+		return 0, err
+	}
+	if err := work(); err != nil {
+		return 0, err
+	}
+	after, err := s.cpu()
+	return after - before, err
+}
+
+func (s *subject) process() (procfs.Proc, error) {
 	process, err := procfs.NewProc(s.pid)
 	if err != nil {
-		return procfs.ProcStat{}, fmt.Errorf("the benchmark needs Linux's /proc, and %s to be running: %w", s.name, err)
+		return process, fmt.Errorf("the benchmark needs Linux's /proc, and %s to be running: %w", s.name, err)
 	}
-	return process.Stat()
+	return process, nil
 }
 
 // memory is in bytes.
 type memory struct {
 	// heap is what survives a collection, and stacks what goroutines use beside it.
 	heap, stacks int64
-	// resident is read before the collection, as the process runs by itself.
-	resident int64
+	// resident and its peak are read before the collection, as the process runs by itself.
+	resident, peak int64
 }
+
+func (m memory) live() int64 { return m.heap + m.stacks }
 
 var memStat = regexp.MustCompile(`(?s)\n# HeapAlloc = (\d+)\n.*\n# Stack = (\d+) `)
 
 func (s *subject) memory(ctx context.Context) (memory, error) {
-	stat, err := s.stat()
+	process, err := s.process()
+	if err != nil {
+		return memory{}, err
+	}
+	status, err := process.NewStatus()
 	if err != nil {
 		return memory{}, err
 	}
@@ -119,7 +147,7 @@ func (s *subject) memory(ctx context.Context) (memory, error) {
 	if found == nil {
 		return memory{}, errors.New("the heap profile has no memory statistics")
 	}
-	m := memory{resident: int64(stat.ResidentMemory())}
+	m := memory{resident: int64(status.VmRSS), peak: int64(status.VmHWM)}
 	m.heap, _ = strconv.ParseInt(string(found[1]), 10, 64)
 	m.stacks, _ = strconv.ParseInt(string(found[2]), 10, 64)
 	return m, nil
