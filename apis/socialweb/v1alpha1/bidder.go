@@ -209,6 +209,8 @@ type Capacity struct {
 
 	// Memory limits the sum of their memory, such as 64Gi. Without it there is no limit.
 	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[kMGTPE])?$`
 	Memory *resource.Quantity `json:"memory,omitempty"`
 }
 

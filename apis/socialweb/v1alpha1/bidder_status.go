@@ -65,6 +65,8 @@ type Usage struct {
 
 	// Memory is the sum of their memory.
 	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[kMGTPE])?$`
 	Memory resource.Quantity `json:"memory"`
 }
 

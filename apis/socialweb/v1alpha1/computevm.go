@@ -44,10 +44,14 @@ type ComputeVMSpec struct {
 	CPUs int64 `json:"cpus"`
 
 	// Memory is the amount of memory.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[kMGTPE])?$`
 	Memory resource.Quantity `json:"memory"`
 
 	// Disk is the size of the disk. It is absent if the requester left it open.
 	// +optional
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:Pattern=`^[0-9]{1,19}(\.[0-9]{1,9})?([KMGTPE]i|[kMGTPE])?$`
 	Disk *resource.Quantity `json:"disk,omitempty"`
 
 	// Network is the network that was asked for, in the requester's words.
