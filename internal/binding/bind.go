@@ -53,6 +53,11 @@ func Bind(ctx context.Context, cfg *rest.Config, export Reference, consent Conse
 	if err := await(ctx, c, binding, awaitedToBind); err != nil {
 		return nil, fmt.Errorf("binding %s: %w", export, err)
 	}
+	if isDetached(binding) {
+		if err := reattach(ctx, c, binding); err != nil {
+			return nil, fmt.Errorf("following %s to its re-created workspace: %w", export, err)
+		}
+	}
 	if err := answerClaims(ctx, c, binding, export, consent); err != nil {
 		return nil, fmt.Errorf("accepting the claims of %s: %w", export, err)
 	}
@@ -118,9 +123,8 @@ func find(ctx context.Context, c client.Client, bindings []apisv1alpha1.APIBindi
 	if len(namesakes) == 0 || c.Create(ctx, probe, client.DryRunAll) != nil {
 		return nil
 	}
-	const label = apisv1alpha1.InternalAPIBindingExportLabelKey
 	for _, binding := range namesakes {
-		if resolved := probe.Labels[label]; resolved != "" && resolved == binding.Labels[label] {
+		if resolved := probe.Labels[exportLabel]; resolved != "" && resolved == binding.Labels[exportLabel] {
 			return binding
 		}
 	}
@@ -134,8 +138,9 @@ func answerClaims(ctx context.Context, c client.Client, binding *apisv1alpha1.AP
 		if err != nil {
 			return err
 		}
+		// Only the claims that the tenant was shown are accepted, whatever the export asks by now.
 		if yes {
-			if err := storeAcceptance(ctx, c, binding, unanswered); err != nil {
+			if err := update(ctx, c, binding, func() { accept(binding, unanswered) }); err != nil {
 				return err
 			}
 		}
@@ -143,11 +148,11 @@ func answerClaims(ctx context.Context, c client.Client, binding *apisv1alpha1.AP
 	return await(ctx, c, binding, awaitedToApplyClaims)
 }
 
-// storeAcceptance accepts only the claims that the tenant was shown, whatever the export asks by now.
-func storeAcceptance(ctx context.Context, c client.Client, binding *apisv1alpha1.APIBinding, shown []Claim) error {
+// update rereads binding, lets change edit it and stores it, until no other writer comes between.
+func update(ctx context.Context, c client.Client, binding *apisv1alpha1.APIBinding, change func()) error {
 	return await(ctx, c, binding, func(binding *apisv1alpha1.APIBinding) (string, error) {
 		patch := client.MergeFromWithOptions(binding.DeepCopy(), client.MergeFromWithOptimisticLock{})
-		accept(binding, shown)
+		change()
 		err := c.Patch(ctx, binding, patch)
 		if apierrors.IsConflict(err) {
 			return "the binding keeps changing", nil

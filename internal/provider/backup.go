@@ -32,6 +32,7 @@ type Backup struct {
 	Format     string           `json:"format"`
 	Version    int              `json:"version"`
 	Workspace  string           `json:"workspace"`
+	Cluster    string           `json:"cluster"`
 	CreatedAt  time.Time        `json:"createdAt"`
 	Identities []BackupIdentity `json:"identities"`
 	// Attestation holds the entries of the attestation Secret.
@@ -56,8 +57,12 @@ func TakeBackup(ctx context.Context, cfg *rest.Config) (backup *Backup, lost []s
 	if err != nil {
 		return nil, nil, err
 	}
+	cluster, err := w.cluster(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
 	backup = &Backup{
-		Format: backupFormat, Version: backupVersion, Workspace: w.path.String(),
+		Format: backupFormat, Version: backupVersion, Workspace: w.path.String(), Cluster: cluster,
 		CreatedAt: time.Now().UTC().Truncate(time.Second), Identities: []BackupIdentity{},
 	}
 	for _, name := range names {

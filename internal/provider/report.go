@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kcp-tender/tender/internal/schema"
 	"github.com/kcp-tender/tender/internal/text"
 )
 
@@ -25,9 +26,7 @@ func (c *Change) WriteChecks(w io.Writer) {
 		default:
 			fmt.Fprintf(w, "  %s: replaces %s\n", r.To, r.From)
 		}
-		for _, difference := range r.Differences {
-			fmt.Fprintf(w, "    %s\n", difference)
-		}
+		writeDifferences(w, r.Differences)
 		switch {
 		case r.Untried != "":
 			fmt.Fprintf(w, "    stored objects could not be tried: %s\n", r.Untried)
@@ -40,6 +39,23 @@ func (c *Change) WriteChecks(w io.Writer) {
 	}
 	if len(c.NewClaims) > 0 {
 		fmt.Fprintf(w, "  new claims, for tenants to accept with `tender bind`: %s\n", strings.Join(c.NewClaims, ", "))
+	}
+}
+
+// maxSafeShown keeps a reworded schema's many safe changes from burying those that matter.
+const maxSafeShown = 10
+
+func writeDifferences(w io.Writer, differences []schema.Change) {
+	shown := append(schema.Only(schema.Breaking, differences), schema.Only(schema.Warning, differences)...)
+	safe := schema.Only(schema.Safe, differences)
+	if len(safe) <= maxSafeShown {
+		shown, safe = append(shown, safe...), nil
+	}
+	for _, difference := range shown {
+		fmt.Fprintf(w, "    %s\n", difference)
+	}
+	if len(safe) > 0 {
+		fmt.Fprintf(w, "    safe: %d changes, which -o json lists\n", len(safe))
 	}
 }
 

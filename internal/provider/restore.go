@@ -67,6 +67,14 @@ func Restore(ctx context.Context, cfg *rest.Config, backup *Backup, opts Restore
 			}
 		}
 	}
+	cluster, err := w.cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if cluster != backup.Cluster {
+		w.say("Note: the backup was made in another workspace than this one, or in an earlier one of the same path. " +
+			"Once the exports are back, each of its tenants must run `tender bind` again: until then kcp hides them from status, checks and uninstall.")
+	}
 	var results []Restored
 	for i, saved := range backup.Identities {
 		result, err := w.restoreIdentity(ctx, saved, current[i])

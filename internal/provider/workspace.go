@@ -11,6 +11,7 @@ import (
 	"time"
 
 	apisv1alpha1 "github.com/kcp-dev/kcp/sdk/apis/apis/v1alpha1"
+	corev1alpha1 "github.com/kcp-dev/kcp/sdk/apis/core/v1alpha1"
 	"github.com/kcp-dev/logicalcluster/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -83,6 +84,13 @@ func (w *workspace) explain(err error) error {
 func (w *workspace) describe(obj client.Object) string {
 	gvk, _ := w.GroupVersionKindFor(obj)
 	return gvk.Kind + " " + strings.TrimPrefix(client.ObjectKeyFromObject(obj).String(), "/")
+}
+
+// cluster returns the workspace's logical cluster, which unlike its path is never used again.
+func (w *workspace) cluster(ctx context.Context) (string, error) {
+	self := &corev1alpha1.LogicalCluster{ObjectMeta: named(corev1alpha1.LogicalClusterName)}
+	_, err := w.find(ctx, self)
+	return logicalcluster.From(self).String(), err
 }
 
 // export returns the named export, or nil if there is none.

@@ -154,6 +154,37 @@ func TestRestoreIntoARecreatedExportBringsBackEveryObject(t *testing.T) {
 	ws.Tender(t, "restore", backUp(t, other)).Fails(t, "2 objects", "the right backup")
 }
 
+func TestRestoreIntoARecreatedWorkspace(t *testing.T) {
+	t.Parallel()
+	lost := framework.NewWorkspace(t)
+	publish(t, lost, crd("Widget", size), "--claim", "secrets").Succeeds(t)
+	tenant, stored := newTenant(t, lost, shop), widget("precious", nil)
+	store(t, tenant, stored, secret("default", "password"))
+	file := backUp(t, lost)
+	require.NoError(t, lost.Delete(t.Context()))
+	lost.WaitGone(t)
+
+	ws := framework.NewWorkspace(t, framework.Named(lost.Path.Base()))
+	restored := ws.Tender(t, "restore", file)
+	restored.Succeeds(t)
+	require.Contains(t, restored.Stderr, "must run `tender bind` again")
+	publish(t, ws, crd("Widget", size), "--claim", "secrets").Succeeds(t)
+	framework.WaitFor(t, tenant.Client, &apisv1alpha1.APIBinding{ObjectMeta: named(shop)}, "the new export", func(b *apisv1alpha1.APIBinding) bool {
+		return b.Status.APIExportClusterName == ws.Cluster.String()
+	})
+	rebound := tenant.Tender(t, "bind", "--yes", ws.Path.String()+":"+shop)
+	rebound.Succeeds(t)
+	require.Contains(t, rebound.Stderr, "ALL Secrets")
+
+	requireStill(t, tenant, stored)
+	export := decode[provider.Status](t, ws.Tender(t, "status", "-o", "json").Succeeds(t)).Exports[0]
+	require.Len(t, export.Workspaces, 1)
+	require.Equal(t, 1, *export.Resources[0].Objects)
+	framework.Eventually(t, "the provider reads the claimed Secret", func(ctx context.Context) error {
+		return readThrough(ctx, ws.Config, export.Endpoints[0], tenant.Cluster.Path().RequestPath()+"/api/v1/namespaces/default/secrets/password")
+	})
+}
+
 func TestALostKeyIsWarnedOfAndCanBeGivenUp(t *testing.T) {
 	t.Parallel()
 	ws := framework.NewWorkspace(t)

@@ -74,10 +74,16 @@ func TestInstallGivesTheControllerTheLeastRights(t *testing.T) {
 
 	newTenant(t, ws, market)
 	framework.WaitFor(t, controller, slice, "an endpoint", func(s *apisv1alpha1.APIExportEndpointSlice) bool { return len(s.Status.APIExportEndpoints) > 0 })
-	cfg.Host = slice.Status.APIExportEndpoints[0].URL
 	framework.Eventually(t, "the controller reads Bids", func(ctx context.Context) error {
-		return discovery.NewDiscoveryClientForConfigOrDie(cfg).RESTClient().Get().AbsPath("/clusters/*/apis/socialweb.computer/v1alpha1/bids").Do(ctx).Error()
+		return readThrough(ctx, cfg, slice.Status.APIExportEndpoints[0].URL, "/clusters/*/apis/socialweb.computer/v1alpha1/bids")
 	})
+}
+
+// readThrough gets a path from an export's virtual workspace.
+func readThrough(ctx context.Context, cfg *rest.Config, endpoint, path string) error {
+	cfg = rest.CopyConfig(cfg)
+	cfg.Host = endpoint
+	return discovery.NewDiscoveryClientForConfigOrDie(cfg).RESTClient().Get().AbsPath(path).Do(ctx).Error()
 }
 
 func allowed(t *testing.T, cfg *rest.Config, right authorizationv1.ResourceAttributes) bool {
