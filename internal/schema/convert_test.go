@@ -83,6 +83,7 @@ var conversions = map[string]conversion{
 	"escaped $ref":    {source: `{$ref: "#/$defs/a~1b%20c"}`, kept: `[true]`, refused: `[1]`},
 	"$ref to anchor":  {source: `{$ref: "#port"}`, kept: `[80]`, refused: `[0]`},
 	"$ref to $id":     {source: `{$ref: "urn:inner"}`, kept: `[[a]]`, refused: `[[1]]`},
+	"$id beside $ref": {source: `{$id: "urn:ignored", $ref: "#/$defs/port", $defs: {port: {type: string}}}`, kept: `[80]`, refused: `[a]`},
 	"beside $ref":     {source: `{$ref: "#/$defs/port", maximum: 10}`, kept: `[80]`, note: "beside $ref"},
 	"recursion":       {source: `{$ref: "#/$defs/tree"}`, kept: `[{size: 1, left: {left: {size: 2}}}]`, refused: `[{size: a}, {left: 1}]`, note: "refers to itself", notePath: ".left"},
 	"Kubernetes time": {source: `{$ref: "#/definitions/io.k8s.apimachinery.pkg.apis.meta.v1.Time"}`, kept: `["2030-01-01T00:00:00Z", null]`, refused: `[1]`},

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -32,7 +33,7 @@ func decodeYAML(file string, data []byte) ([]*document, error) {
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%s: not valid YAML or JSON (%w); %s", file, err, textAboveHint)
+			return nil, explainYAML(file, data, err)
 		}
 		for _, root := range node.Content {
 			reader.likeKubectl = slices.ContainsFunc(root.Content, func(key *yaml.Node) bool { return key.Value == "apiVersion" })
@@ -45,6 +46,26 @@ func decodeYAML(file string, data []byte) ([]*document, error) {
 			}
 		}
 	}
+}
+
+// explainYAML adds the likely fix to a parser's error.
+func explainYAML(file string, data []byte, err error) error {
+	// The parser names no line when it is the first, or for an unknown alias.
+	place, number, cause := file+":1", 1, strings.TrimPrefix(err.Error(), "yaml: ")
+	if _, scanErr := fmt.Sscanf(cause, "line %d:", &number); scanErr == nil {
+		_, cause, _ = strings.Cut(cause, ": ")
+		place = fmt.Sprintf("%s:%d", file, number)
+	} else if strings.Contains(cause, "anchor") {
+		place = file
+	}
+	hint := textAboveHint
+	switch {
+	case bytes.Contains(data, []byte("\n\t")) && !bytes.Contains(data, []byte("{\n\t")):
+		hint = "indent with spaces, not tabs"
+	case bytes.Contains(data, []byte(":\u00a0")):
+		hint = "replace the no-break spaces after colons with plain ones"
+	}
+	return fmt.Errorf("%s: not valid YAML or JSON (%s); %s", place, line(cause), hint)
 }
 
 // yamlReader turns YAML nodes into JSON values, and bounds what aliases expand to.

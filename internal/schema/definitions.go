@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,8 @@ import (
 )
 
 const gvkKeyword = "x-kubernetes-group-version-kind"
+
+var builtInPattern = regexp.MustCompile(`^io\.k8s\.(api|apimachinery|apiextensions-apiserver|kube-aggregator)\.`)
 
 // definition is a schema in an OpenAPI or JSON Schema document that is to become one version of a kind.
 type definition struct {
@@ -33,7 +36,7 @@ func (m *importer) definitionsIn(d *document) []definition {
 				picked = append(picked, def)
 			case m.options.Kind != "" || !m.isKind(def):
 				m.passedOver = append(m.passedOver, def.names.kind)
-			case strings.HasPrefix(key, "io.k8s.api.") || strings.HasPrefix(key, "io.k8s.apimachinery."):
+			case builtInPattern.MatchString(key):
 				builtIn = append(builtIn, def)
 			default:
 				kinds = append(kinds, def)

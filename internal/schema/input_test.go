@@ -50,10 +50,12 @@ func TestBadInputNamesThePlaceAndTheFix(t *testing.T) {
 		want    []string
 	}{
 		"empty":                   {"", Options{}, []string{"in.yaml: found no CRD"}},
-		"text above":              {"Here is the schema\n" + crd, Options{}, []string{"in.yaml", "line 2", "text above"}},
+		"text above":              {"Here is the schema\n" + crd, Options{}, []string{"in.yaml:2", "text above"}},
 		"text above a separator":  {"Here is the schema\n---\n" + crd, Options{}, []string{"in.yaml:1", "text above"}},
 		"label above":             {"Source: the wiki\n" + crd, Options{}, []string{"in.yaml:1", `"Source"`, "text above"}},
-		"text above JSON":         {"Here it is\n{\n\"type\": \"object\"\n}", Options{}, []string{"in.yaml", "line 3", "text above"}},
+		"text above JSON":         {"Here it is\n{\n\"type\": \"object\"\n}", Options{}, []string{"in.yaml:3", "text above"}},
+		"Markdown fence":          {"```yaml\n" + crd + "```", Options{}, []string{"in.yaml:1", "text above"}},
+		"tabs":                    {strings.ReplaceAll(crd, "  ", "\t"), Options{}, []string{"in.yaml:4", "not tabs"}},
 		"broken JSON":             {"{\n\"a\": 1\n\"b\": 2}", Options{}, []string{"in.yaml:3: not valid JSON"}},
 		"cut short":               {"{\n\"a\": [", Options{}, []string{"in.yaml:2", "cut short"}},
 		"Latin-1":                 {"type: object\ntitle: Gr\xf6\xdfe", Options{}, []string{"in.yaml:2", "UTF-8"}},

@@ -70,6 +70,9 @@ func (n node) keys() []string {
 }
 
 func (n node) id() string {
+	if at(n.value, "$ref") != nil && n.pointer != "" && !appliesBesideRef(n.document) {
+		return ""
+	}
 	if id := textAt(n.value, "$id"); id != "" {
 		return id
 	}
