@@ -79,12 +79,8 @@ func TestOurSchemasCoverTheReferences(t *testing.T) {
 	require.NoError(t, err)
 	for _, theirs := range references.Schemas {
 		t.Run(theirs.Spec.Names.Kind, func(t *testing.T) {
-			inGroup := slices.DeleteFunc(slices.Clone(ours), func(s *apisv1alpha1.APIResourceSchema) bool { return s.Spec.Group != theirs.Spec.Group })
-			if len(inGroup) == 0 {
-				t.Skipf("Tender has no export for %s", theirs.Spec.Group)
-			}
-			require.Contains(t, kindsOf(inGroup), theirs.Spec.Names.Kind)
-			for _, s := range inGroup {
+			require.Contains(t, kindsOf(ours), theirs.Spec.Names.Kind)
+			for _, s := range ours {
 				if s.Spec.Names.Kind == theirs.Spec.Names.Kind {
 					require.Empty(t, unintended(schema.Diff(theirs, s)), s.Name)
 				}
