@@ -28,7 +28,7 @@ type object = map[string]any
 
 func parseObject(raw []byte) (object, error) {
 	if len(raw) > MaxRecordBytes {
-		return nil, Errorf(ErrInvalid, "the record has %d bytes; the limit is %d", len(raw), MaxRecordBytes)
+		return nil, Errorf(ErrTooLarge, "the record has %d bytes; the limit is %d", len(raw), MaxRecordBytes)
 	}
 	var value any
 	if err := json.Unmarshal(raw, &value); err != nil {
@@ -81,7 +81,7 @@ func normalize(value any, depth int) error {
 		return nil
 	}
 	if depth > MaxRecordDepth {
-		return Errorf(ErrInvalid, "the record is nested deeper than the limit of %d levels", MaxRecordDepth)
+		return Errorf(ErrTooLarge, "the record is nested deeper than the limit of %d levels", MaxRecordDepth)
 	}
 	for _, member := range members {
 		if err := normalize(member, depth+1); err != nil {

@@ -18,6 +18,9 @@ var (
 	ErrRefused = errors.New("refused")
 )
 
+// ErrTooLarge is the ErrInvalid of a record that is over the limit on size or on nesting.
+var ErrTooLarge = fmt.Errorf("%w: too large", ErrInvalid)
+
 // ErrRateLimited is a passing failure: a 429, or a request budget that has run out.
 var ErrRateLimited = errors.New("rate limited")
 

@@ -69,7 +69,7 @@ func newRecord(uri string, data object) (*Record, error) {
 		return nil, err
 	}
 	if len(value) > MaxRecordBytes {
-		return nil, Errorf(ErrInvalid, "the record has %d bytes; the limit is %d", len(value), MaxRecordBytes)
+		return nil, Errorf(ErrTooLarge, "the record has %d bytes; the limit is %d", len(value), MaxRecordBytes)
 	}
 	id, err := hashObject(data)
 	if err != nil {

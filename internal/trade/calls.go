@@ -3,11 +3,13 @@ package trade
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/kcp-dev/logicalcluster/v3"
 
 	api "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
+	"github.com/kcp-tender/tender/internal/egress"
 	"github.com/kcp-tender/tender/internal/market"
 	"github.com/kcp-tender/tender/internal/market/xrpc"
 	"github.com/kcp-tender/tender/internal/workspace"
@@ -47,7 +49,13 @@ func Outage() *xrpc.Error {
 
 // Unfetchable answers a call that names a record which could not be read.
 func Unfetchable(what string, err error) *xrpc.Error {
-	if market.IsPermanent(err) {
+	switch {
+	case errors.Is(err, market.ErrTooLarge):
+		return xrpc.Errorf(http.StatusRequestEntityTooLarge, "PayloadTooLarge", "the %s is over a limit: %v", what, err)
+	case egress.IsRefused(err):
+		// The guard's words would tell a stranger how names resolve inside the provider's network.
+		return xrpc.InvalidRequest("the %s is not valid: it needs a record from a PDS without a public HTTPS address", what)
+	case market.IsPermanent(err):
 		return xrpc.InvalidRequest("the %s is not valid: %v", what, err)
 	}
 	return xrpc.Unavailable(max(outageRetry, market.RetryAfter(err)), "the %s could not be fetched from its author's PDS; try again", what)

@@ -36,6 +36,8 @@ type Options struct {
 	Guard *egress.Guard
 	// PLCURL is the provider's own setting, so the guard does not apply to it.
 	PLCURL string
+	// GuardPLC applies the guard to PLCURL after all, for when someone else chose it.
+	GuardPLC bool
 	// Budget is how many requests all tenants together may send to one PDS.
 	Budget Budget
 	// RecordCacheBytes bounds the cache of fetched records. The default is 32 MiB.
@@ -82,6 +84,9 @@ func New(options Options) (*Network, error) {
 		now:       options.Now,
 		records:   newRecordCache(cmp.Or(options.RecordCacheBytes, 32<<20)),
 		budgets:   newBudgets(options),
+	}
+	if options.GuardPLC {
+		n.plcClient = n.client
 	}
 	n.identities = newLookupCache(n.now, n.fetchIdentity)
 	n.handles = newLookupCache(n.now, n.fetchHandle)

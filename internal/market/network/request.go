@@ -67,7 +67,7 @@ func (n *Network) send(ctx context.Context, client *http.Client, target string, 
 	case err != nil:
 		return nil, resp.Header, transportError(req.URL.Host, err)
 	case int64(len(body)) > limit:
-		return nil, resp.Header, market.Errorf(market.ErrInvalid, "the reply from %s is larger than the limit of %d bytes", req.URL.Host, limit)
+		return nil, resp.Header, market.Errorf(market.ErrTooLarge, "the reply from %s is larger than the limit of %d bytes", req.URL.Host, limit)
 	}
 	return body, resp.Header, nil
 }
