@@ -110,7 +110,7 @@ func (c *Controller) Reconcile(ctx context.Context, req workspace.Request) (reco
 	if seen.standing, err = c.attend(ctx, bidder, wantsOffering(bidder) && seen.invalid == nil); err != nil {
 		return reconcile.Result{}, err
 	}
-	if seen.reservations, err = c.reservations(ctx, kube, bidder); err != nil {
+	if seen.reservations, err = c.reservations(ctx, kube, bidder, seen.bids); err != nil {
 		return reconcile.Result{}, err
 	}
 
@@ -145,26 +145,6 @@ func (c *Controller) bidsOf(bidder *api.Bidder) (bids []*api.Bid) {
 		}
 	}
 	return bids
-}
-
-// reservations returns those whose Bids exist and have not finished. Another
-// replica may reserve for a Bid that this cache lacks, so a miss is checked in kcp.
-func (c *Controller) reservations(ctx context.Context, kube client.Client, bidder *api.Bidder) ([]api.Reservation, error) {
-	var kept []api.Reservation
-	for _, reservation := range c.Unreleased(bidder) {
-		req := workspace.Request{Cluster: logicalcluster.From(bidder), Name: reservation.Bid}
-		if bid, _ := c.Bids.Unreadable(req); bid == nil || bid.UID != reservation.UID {
-			live := &metav1.PartialObjectMetadata{}
-			live.SetGroupVersionKind(api.GroupVersion.WithKind("Bid"))
-			if err := kube.Get(ctx, req.Key(), live); client.IgnoreNotFound(err) != nil {
-				return nil, err
-			} else if live.UID != reservation.UID {
-				continue
-			}
-		}
-		kept = append(kept, reservation)
-	}
-	return kept, nil
 }
 
 func (c *Controller) writeStatus(ctx context.Context, kube client.Client, bidder *api.Bidder, status api.BidderStatus) error {

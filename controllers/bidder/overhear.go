@@ -2,6 +2,7 @@ package bidder
 
 import (
 	"context"
+	"net/http"
 	"sync"
 	"time"
 
@@ -26,6 +27,9 @@ const (
 	overheardBacklog      = 1000
 	overheardPerRequester = 300
 	considerTimeout       = 30 * time.Second
+	// Nobody sends an overheard RFP again, so one that meets an outage gets more tries, while its auction may still run.
+	overheardTries = 4
+	overheardPause = 2 * time.Second
 )
 
 var overheardDropped = promauto.With(metrics.Registry).NewCounter(prometheus.CounterOpts{
@@ -47,6 +51,7 @@ type Listener struct {
 type overheardRFP struct {
 	bidder workspace.Request
 	rfp    market.Ref
+	tries  int
 }
 
 // backlogKey has no requester for a workspace's whole backlog.
@@ -74,7 +79,7 @@ func (l *Listener) Overhear(rfp market.Ref) {
 		if !wantsOffering(bidder) || trade.NotReady(bidder) != nil || decide.Excludes(bidder.Spec, bidder.Status.DID, rfp.Repo()) {
 			continue
 		}
-		item := overheardRFP{workspace.RequestFor(bidder), rfp}
+		item := overheardRFP{bidder: workspace.RequestFor(bidder), rfp: rfp}
 		cluster := item.bidder.Cluster
 		if l.backlog[backlogKey{cluster, ""}] >= overheardBacklog || l.backlog[backlogKey{cluster, rfp.Repo()}] >= overheardPerRequester {
 			overheardDropped.Inc()
@@ -99,8 +104,7 @@ func (l *Listener) run(ctx context.Context) {
 	for range listeners {
 		workers.Go(func() {
 			for item, ok := l.next(ctx); ok; item, ok = l.next(ctx) {
-				l.consider(ctx, item)
-				l.done(item)
+				l.done(item, isOutage(l.consider(ctx, item)))
 			}
 		})
 	}
@@ -124,23 +128,44 @@ func (l *Listener) next(ctx context.Context) (overheardRFP, bool) {
 	return overheardRFP{}, false
 }
 
-func (l *Listener) done(item overheardRFP) {
+// done frees an RFP's worker. One that is to be tried again keeps its place in the backlog.
+func (l *Listener) done(item overheardRFP, again bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.count(item, -1)
 	if l.working[item.bidder.Cluster]--; l.working[item.bidder.Cluster] == 0 {
 		delete(l.working, item.bidder.Cluster)
 	}
+	if item.tries++; !again || item.tries == overheardTries {
+		l.count(item, -1)
+		return
+	}
+	time.AfterFunc(overheardPause<<(item.tries-1), func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.waiting.Push(item.bidder.Cluster, fair.Background, item)
+		l.changed.Signal()
+	})
 }
 
-func (l *Listener) consider(ctx context.Context, item overheardRFP) {
+func (l *Listener) consider(ctx context.Context, item overheardRFP) error {
 	bidder, found := l.controller.Bidders.Get(item.bidder)
 	if !found {
-		return
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(trade.ForTenant(ctx, item.bidder.Cluster), considerTimeout)
 	defer cancel()
-	if _, err := l.controller.consider(ctx, bidder, item.rfp, overheard); err != nil {
+	_, err := l.controller.consider(ctx, bidder, item.rfp, overheard)
+	if err != nil {
 		log.FromContext(ctx).V(1).Info("No bid on an overheard RFP", "workspace", item.bidder.Cluster, "bidder", item.bidder.Name, "cause", err.Error())
 	}
+	return err
+}
+
+// isOutage reports whether a caller would have been told to try again.
+func isOutage(err error) bool {
+	if err == nil {
+		return false
+	}
+	refusal, _ := trade.Refusal(err)
+	return refusal.Status == http.StatusServiceUnavailable
 }

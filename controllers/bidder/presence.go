@@ -59,6 +59,7 @@ func (c *Controller) attend(ctx context.Context, bidder *api.Bidder, offering bo
 	case troubled:
 		err = account.Check(ctx)
 	default:
+		p.pds = account.PDS() // A session follows a move by itself.
 		return p.standing, nil
 	}
 	if ctx.Err() != nil {

@@ -56,7 +56,7 @@ func (c *Controller) consider(ctx context.Context, bidder *api.Bidder, ref marke
 	if err != nil {
 		return none, err
 	}
-	if existing := c.existingBid(bidder, ref); existing != nil {
+	if existing := c.existingBid(bidder, ref.URI, func(cid string) bool { return cid == ref.CID }); existing != nil {
 		return answer(existing.Spec, account.DID())
 	}
 	// The limits are asked before anything is fetched, and again before the write.
@@ -73,8 +73,10 @@ func (c *Controller) consider(ctx context.Context, bidder *api.Bidder, ref marke
 	case rfp.IsStale(arrived):
 		return market.SubmitRFPOutput{Error: "RFP is stale"}, nil
 	}
-	// The record's own CID names the Bid, whichever of its encodings the caller used.
-	ref = rfp.Record.Ref()
+	// A signed record has a CID in each of two encodings, and is one RFP under both.
+	if existing := c.existingBid(bidder, ref.URI, rfp.Record.HasCID); existing != nil {
+		return answer(existing.Spec, account.DID())
+	}
 	req := workspace.Request{Cluster: cluster, Name: market.BidKey(account.DID(), ref)}
 	if c.intake.wasDeleted(req) {
 		return market.SubmitRFPOutput{Error: "RFP already answered"}, nil
@@ -97,9 +99,9 @@ func (c *Controller) consider(ctx context.Context, bidder *api.Bidder, ref marke
 }
 
 // existingBid returns the Bid, made by hand or by Tender, with which a Bidder has answered an RFP.
-func (c *Controller) existingBid(bidder *api.Bidder, rfp market.Ref) *api.Bid {
-	for _, bid := range c.BidsByRFP.Find(logicalcluster.From(bidder), rfp.URI) {
-		if owner, _ := c.BidderOf(bid); owner != nil && owner.Name == bidder.Name && bid.Spec.RFP.CID == rfp.CID {
+func (c *Controller) existingBid(bidder *api.Bidder, uri string, isVersion func(cid string) bool) *api.Bid {
+	for _, bid := range c.BidsByRFP.Find(logicalcluster.From(bidder), uri) {
+		if owner, _ := c.BidderOf(bid); owner != nil && owner.Name == bidder.Name && isVersion(bid.Spec.RFP.CID) {
 			return bid
 		}
 	}
@@ -166,8 +168,12 @@ func answer(spec api.BidSpec, did string) (market.SubmitRFPOutput, error) {
 		return market.SubmitRFPOutput{}, xrpc.Forbidden("scope filter declined")
 	case isDeclined(spec):
 		violation := market.Violation{PolicyID: policy.Rule, Message: policy.Message}
-		if policy.Rule == decide.CheckCapacity {
+		switch check, _, _ := strings.Cut(policy.Rule, " "); check {
+		case decide.CheckCapacity:
 			violation.Message = "no room" // The figures are the tenant's own business.
+		case decide.CheckPolicy:
+			// The detail names the operator, and can tell what the provider's network reaches.
+			violation.Message = "the policy does not admit this bidder, or cannot be evaluated"
 		}
 		return market.SubmitRFPOutput{Error: "policy rejected", Violations: []market.Violation{violation}}, nil
 	case strings.EqualFold(policy.Verdict, api.VerdictAllow):
