@@ -3,5 +3,5 @@ package main
 import "github.com/spf13/cobra"
 
 func tenantCommands(g *globals) []*cobra.Command {
-	return []*cobra.Command{newBindCommand(g)}
+	return []*cobra.Command{newBindCommand(g), newBidCommand(g)}
 }
