@@ -35,12 +35,13 @@ type marketPeer struct {
 	// life ends when the sandbox does. Auctions last that long, not only as long as the command that began them.
 	life     context.Context
 	auctions sync.WaitGroup
+	turns    chan struct{}
 }
 
 func (*marketPeer) export() string { return socialweb.GroupName }
 
 func (m *marketPeer) start(ctx context.Context, s *sandbox, options *service.Options) error {
-	m.sandbox = s
+	m.sandbox, m.turns = s, make(chan struct{}, callsAtOnce)
 	listener, err := s.folder.listen("market")
 	if err != nil {
 		return err
@@ -59,7 +60,7 @@ func (m *marketPeer) start(ctx context.Context, s *sandbox, options *service.Opt
 	if listener, err = s.folder.listen("requester"); err != nil {
 		return err
 	}
-	if m.requester, err = requester.StartLocal(ctx, m.market, account, requester.Options{Listener: listener}); err != nil {
+	if m.requester, err = requester.StartLocal(ctx, m.market, account, requester.Options{Listener: listener, CallTimeout: callTimeout}); err != nil {
 		return err
 	}
 	life, end := context.WithCancel(context.WithoutCancel(ctx))

@@ -18,8 +18,14 @@ import (
 	"github.com/kcp-tender/tender/internal/text"
 )
 
-// rfpsPerSecond keeps a large order within what a Bidder takes from one caller, and a small kcp can store.
-const rfpsPerSecond = 4
+// A large order is paced by the Bidders' answers, so that a slow machine only takes longer.
+const (
+	// callsAtOnce is how many RFPs are being announced or accepted at one time.
+	callsAtOnce = 3
+	// rfpsPerSecond is within what a Bidder takes from one caller.
+	rfpsPerSecond = 10
+	callTimeout   = time.Minute
+)
 
 func (m *marketPeer) postRFPs(ctx context.Context, order Order) (Outcomes, error) {
 	if err := order.validate(); err != nil {
@@ -39,10 +45,17 @@ func (m *marketPeer) postRFPs(ctx context.Context, order Order) (Outcomes, error
 		if err != nil {
 			return nil, fmt.Errorf("posting RFP %d of %d: %w", i+1, order.Count, err)
 		}
+		outcome := &outcomes[i]
+		outcome.RFP = socialweb.RecordRef(rfp.Ref())
+		if order.ByHand {
+			m.auctions.Go(func() { m.acceptLateBid(rfp.Ref()) })
+			continue
+		}
+		m.inTurn(func() { outcome.Notes = m.notify(m.life, rfp.Ref()) })
 		windows.Add(1)
 		m.auctions.Go(func() {
-			outcomes[i] = m.holdWindow(rfp.Ref(), order)
-			late := outcomes[i].Bids == 0
+			m.holdWindow(outcome, order.Window)
+			late := outcome.Bids == 0
 			windows.Done()
 			if late {
 				m.acceptLateBid(rfp.Ref())
@@ -53,24 +66,30 @@ func (m *marketPeer) postRFPs(ctx context.Context, order Order) (Outcomes, error
 	return outcomes, nil
 }
 
-// holdWindow tells the Bidders of an RFP, waits for its window to close, and accepts the first bid.
-func (m *marketPeer) holdWindow(rfp market.Ref, order Order) Outcome {
-	outcome := Outcome{RFP: socialweb.RecordRef(rfp)}
-	if order.ByHand {
-		return outcome
-	}
-	outcome.Notes = m.notify(m.life, rfp)
+func (m *marketPeer) inTurn(call func()) {
+	m.turns <- struct{}{}
+	defer func() { <-m.turns }()
+	call()
+}
+
+func (m *marketPeer) acceptInTurn(bid requester.Bid) (err error) {
+	m.inTurn(func() { _, err = m.requester.Accept(m.life, bid, requester.AcceptOptions{}) })
+	return err
+}
+
+// holdWindow waits for an RFP's window to close, accepts the first bid, and fills in the outcome.
+func (m *marketPeer) holdWindow(outcome *Outcome, window time.Duration) {
 	select {
-	case <-time.After(order.Window):
+	case <-time.After(window):
 	case <-m.life.Done():
 	}
-	bids := m.requester.Bids(rfp)
+	bids := m.requester.Bids(market.Ref(outcome.RFP))
 	if outcome.Bids = len(bids); outcome.Bids == 0 {
 		outcome.Notes = append(outcome.Notes, "the first bid within an hour wins")
 	}
 	for _, bid := range bids {
 		name := m.tenantOf(bid.Repo())
-		_, err := m.requester.Accept(m.life, bid, requester.AcceptOptions{})
+		err := m.acceptInTurn(bid)
 		if err == nil {
 			outcome.Winner = name
 			break
@@ -81,7 +100,6 @@ func (m *marketPeer) holdWindow(rfp market.Ref, order Order) Outcome {
 			break
 		}
 	}
-	return outcome
 }
 
 func (m *marketPeer) acceptLateBid(rfp market.Ref) {
@@ -91,7 +109,7 @@ func (m *marketPeer) acceptLateBid(rfp market.Ref) {
 	if err != nil {
 		return
 	}
-	if _, err := m.requester.Accept(m.life, bids[0], requester.AcceptOptions{}); err != nil {
+	if err := m.acceptInTurn(bids[0]); err != nil {
 		logr.FromContextOrDiscard(ctx).Error(err, "The sandbox's requester could not accept a bid", "bid", bids[0].URI)
 	}
 }
@@ -129,8 +147,12 @@ func (m *marketPeer) notifyTenant(ctx context.Context, name string, rfp market.R
 	if err != nil {
 		return err
 	}
-	if reply.Status == http.StatusOK && reply.Name == "" {
-		return nil
+	var answer market.SubmitRFPOutput
+	if err := reply.Decode(&answer); err != nil || answer.OK {
+		return err
 	}
-	return &requester.Refusal{Reply: *reply}
+	if len(answer.Violations) > 0 {
+		answer.Error = answer.Violations[0].Message
+	}
+	return errors.New("declined: " + answer.Error)
 }

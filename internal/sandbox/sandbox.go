@@ -167,7 +167,7 @@ func (s *sandbox) startKCP(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(s.Progress, "Starting %s, which takes about half a minute for each shard\n", binary)
+	fmt.Fprintf(s.Progress, "Starting %s, which takes about half a minute\n", binary)
 	s.kcp, err = kcp.Start(ctx, kcp.Options{Binary: binary, Dir: s.folder.path("kcp"), Ports: s.folder.KCP, Progress: s.Progress})
 	if err != nil {
 		return err

@@ -91,6 +91,8 @@ func (s *Server) newComponent(name, binary string, ports ...int) *Component {
 		args: []string{
 			"--root-directory=" + s.path(name),
 			"--bind-address=127.0.0.1",
+			// By default kcp logs megabytes a minute.
+			"--v=0",
 			"--secure-port=" + strconv.Itoa(ports[0]),
 			"--tls-cert-file=" + s.path(servingFiles+".crt"),
 			"--tls-private-key-file=" + s.path(servingFiles+".key"),

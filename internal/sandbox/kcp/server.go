@@ -146,12 +146,9 @@ func prepare(ctx context.Context, opts Options) (*Server, error) {
 
 // Start starts whatever is not running, as after Stop or Kill, and waits until all of it is ready.
 func (s *Server) Start(ctx context.Context) error {
-	// The other processes register with the root shard.
-	if err := s.Shards[0].Start(ctx); err != nil {
-		return err
-	}
+	// The others wait for the root shard by themselves.
 	group, ctx := errgroup.WithContext(ctx)
-	for _, component := range s.components()[1:] {
+	for _, component := range s.components() {
 		group.Go(func() error { return component.Start(ctx) })
 	}
 	return group.Wait()
