@@ -25,8 +25,11 @@ const (
 	// pageSize is how many of tenants' objects are in memory at once.
 	pageSize = 250
 
-	// settleTime is how long a virtual workspace may refuse a read, as it does just after its export changes.
-	settleTime = 20 * time.Second
+	// settleTime is how long a virtual workspace may fail a read, as it does until its caches have a new export.
+	settleTime = time.Minute
+
+	// denialTime is how long it may deny one. It is shorter, because a user who lacks the right should hear so soon.
+	denialTime = 15 * time.Second
 )
 
 // A shard is an export's virtual workspace on one shard, with the bindings that it had when it was read.
@@ -133,10 +136,10 @@ func (s *shard) each(ctx context.Context, resource kubeschema.GroupVersionResour
 }
 
 func (s *shard) page(ctx context.Context, resource kubeschema.GroupVersionResource, opts metav1.ListOptions) (page *unstructured.UnstructuredList, err error) {
-	giveUp := time.Now().Add(settleTime)
+	start := time.Now()
 	err = poll.Until(ctx, func(ctx context.Context) (string, error) {
 		page, err = s.client.Resource(resource).List(ctx, opts)
-		if unsettled(err) && time.Now().Before(giveUp) {
+		if time.Since(start) < patienceFor(err) {
 			return err.Error(), nil
 		}
 		return "", err
@@ -144,8 +147,15 @@ func (s *shard) page(ctx context.Context, resource kubeschema.GroupVersionResour
 	return page, err
 }
 
-func unsettled(err error) bool {
-	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)
+// patienceFor returns how long a read that ended in err is worth repeating.
+func patienceFor(err error) time.Duration {
+	switch {
+	case apierrors.IsNotFound(err), apierrors.IsInternalError(err), apierrors.IsServiceUnavailable(err):
+		return settleTime
+	case apierrors.IsForbidden(err):
+		return denialTime
+	}
+	return 0
 }
 
 // boundSchema returns the schema with which a binding serves "<plural>.<group>", or nil.
