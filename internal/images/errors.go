@@ -10,10 +10,15 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/kcp-tender/tender/internal/text"
 )
 
-// maxRetryAfter is the longest pause that a registry can ask for.
-const maxRetryAfter = time.Hour
+const (
+	// maxRetryAfter is the longest pause that a registry can ask for.
+	maxRetryAfter = time.Hour
+	maxErrorBytes = 1024
+)
 
 // RateLimitedError means that a registry asked for a pause.
 type RateLimitedError struct {
@@ -54,15 +59,8 @@ func parseRetryAfter(value string, now time.Time) time.Duration {
 	return 0
 }
 
-// listError is a failed listing, in words that are fit for a tenant's status.
-type listError struct {
-	message string
-	cause   error
-}
-
-func (e *listError) Error() string { return e.message }
-func (e *listError) Unwrap() error { return e.cause }
-
+// explain puts a failed listing into words that are fit for a tenant's status.
+// It lets go of the cause, which holds the request and its token.
 func explain(err error, credentials Credentials) error {
 	if limited, ok := errors.AsType[*RateLimitedError](err); ok {
 		return limited
@@ -84,5 +82,5 @@ func explain(err error, credentials Credentials) error {
 		}
 		message = fmt.Sprintf("the registry answered %d %s (%s): %s", refusal.StatusCode, http.StatusText(refusal.StatusCode), advice, message)
 	}
-	return &listError{credentials.redact(message), err}
+	return errors.New(strings.Clone(text.Clean(credentials.redact(message), maxErrorBytes)))
 }

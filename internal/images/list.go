@@ -2,10 +2,8 @@ package images
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -20,6 +18,7 @@ import (
 const (
 	MaxTags       = 250_000
 	MaxReplyBytes = 32 << 20
+	maxListBytes  = 16 << 20
 	maxPages      = 5000
 	pageSize      = 1000
 	maxTagBytes   = 128
@@ -29,8 +28,6 @@ var (
 	// tagPattern is the OCI grammar, and the plus sign that lax registries admit.
 	tagPattern = regexp.MustCompile(`^\w[\w.+-]*$`)
 	nextLink   = regexp.MustCompile(`<([^>]*)>[^,]*;\s*rel="?next"?`)
-
-	errNotAList = errors.New("the registry's reply is not a list of tags")
 )
 
 // list asks a registry for all of an image's tags.
@@ -70,6 +67,20 @@ func list(ctx context.Context, base http.RoundTripper, image Image, login *authn
 type pager struct {
 	client *http.Client
 	tags   []string
+	bytes  int
+}
+
+func (p *pager) add(tag string) error {
+	switch p.bytes += len(tag); {
+	case len(tag) > maxTagBytes || !tagPattern.MatchString(tag):
+		return fmt.Errorf("%w: it holds %.40q", errNotAList, tag)
+	case len(p.tags) == MaxTags:
+		return fmt.Errorf("the image has more than the limit of %d tags", MaxTags)
+	case p.bytes > maxListBytes:
+		return fmt.Errorf("the image's tags take more than the limit of %d MiB", maxListBytes>>20)
+	}
+	p.tags = append(p.tags, tag)
+	return nil
 }
 
 // read adds one page's tags, and returns the address of the next page, if there is one.
@@ -86,12 +97,7 @@ func (p *pager) read(ctx context.Context, page *url.URL) (*url.URL, error) {
 	if err := transport.CheckError(response, http.StatusOK); err != nil {
 		return nil, err
 	}
-	if err := p.decode(json.NewDecoder(response.Body)); err != nil {
-		_, isSyntax := errors.AsType[*json.SyntaxError](err)
-		_, isType := errors.AsType[*json.UnmarshalTypeError](err)
-		if isSyntax || isType || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			err = fmt.Errorf("%w: %w", errNotAList, err)
-		}
+	if err := decodePage(response.Body, p.add); err != nil {
 		return nil, err
 	}
 	return nextPage(page, response)
@@ -119,60 +125,4 @@ func nextPage(page *url.URL, response *http.Response) (*url.URL, error) {
 		return &again, nil
 	}
 	return next, nil
-}
-
-func (p *pager) decode(reply *json.Decoder) error {
-	if err := expect(reply, json.Delim('{')); err != nil {
-		return err
-	}
-	isList := false
-	for reply.More() {
-		key, err := reply.Token()
-		if err != nil {
-			return err
-		}
-		// Some registries leave "tags" out when there are none.
-		isList = isList || key == "tags" || key == "name"
-		if key == "tags" {
-			err = p.decodeTags(reply)
-		} else {
-			err = reply.Decode(&json.RawMessage{})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if !isList {
-		return errNotAList
-	}
-	return expect(reply, json.Delim('}'))
-}
-
-func (p *pager) decodeTags(reply *json.Decoder) error {
-	if start, err := reply.Token(); err != nil || start == nil {
-		return err
-	} else if start != json.Delim('[') {
-		return errNotAList
-	}
-	for reply.More() {
-		var tag string
-		switch err := reply.Decode(&tag); {
-		case err != nil:
-			return err
-		case len(tag) > maxTagBytes || !tagPattern.MatchString(tag):
-			return fmt.Errorf("%w: it holds %.40q", errNotAList, tag)
-		case len(p.tags) == MaxTags:
-			return fmt.Errorf("the image has more than the limit of %d tags", MaxTags)
-		}
-		p.tags = append(p.tags, tag)
-	}
-	return expect(reply, json.Delim(']'))
-}
-
-func expect(reply *json.Decoder, want json.Delim) error {
-	token, err := reply.Token()
-	if err == nil && token != want {
-		return errNotAList
-	}
-	return err
 }

@@ -68,11 +68,13 @@ func TestRepliesThatAreNoListFail(t *testing.T) {
 		{ok(`{"tags":["$(id)"]}`), `it holds "$(id)"`},
 		{ok(`{"tags":["` + strings.Repeat("a", 129) + `"]}`), "it holds"},
 		{ok(`{"tags":[` + strings.Repeat(`"a",`, MaxTags) + `"a"]}`), "limit of 250000 tags"},
+		{ok(`{"name":"` + strings.Repeat("a", 3*maxValueBytes) + `"}`), "limit of 256 KiB"},
+		{ok(`{"name":` + strings.Repeat("[", 100)), "limit of 32"},
 		{ok(empty, "Link", `<?n=1000>; rel="next"`), "links to itself"},
 		{ok(empty, "Link", `<http://127.0.0.1:1/v2/app/tags/list>; rel="next"`), "on another host"},
 		{registry.Answer(http.StatusTooManyRequests, ""), "429"},
 		{func(w http.ResponseWriter, _ *http.Request) bool {
-			_, _ = io.WriteString(w, `{"padding":"`+strings.Repeat("x", MaxReplyBytes))
+			_, _ = io.WriteString(w, `{"padding":[`+strings.Repeat("0,"+strings.Repeat(" ", 1<<16), MaxReplyBytes>>16))
 			return true
 		}, "larger than the limit of 33554432 bytes"},
 		{func(w http.ResponseWriter, req *http.Request) bool {
@@ -90,6 +92,12 @@ func TestRepliesThatAreNoListFail(t *testing.T) {
 		require.NoError(t, err, body)
 		require.Zero(t, tags.Len())
 	}
+}
+
+func TestTheTagsOfOneImageAreBoundedInSize(t *testing.T) {
+	almostFull := pager{bytes: maxListBytes - 1}
+	require.NoError(t, almostFull.add("a"))
+	require.ErrorContains(t, almostFull.add("b"), "limit of 16 MiB")
 }
 
 func TestAMirrorIsPagedWithoutTheCredentials(t *testing.T) {
@@ -117,7 +125,7 @@ func TestAnEchoedPasswordIsRedacted(t *testing.T) {
 func TestTheGuardDecidesWhichRegistriesAreReached(t *testing.T) {
 	r := startRegistry(t, registry.Options{})
 	_, err := NewScanner(egress.New(egress.Options{})).Scan(t.Context(), Scan{Image: image(t, r.Push("app")), Timeout: MaxTimeout})
-	require.True(t, egress.IsRefused(err), err)
+	require.ErrorContains(t, err, "is not a public address")
 	require.Zero(t, r.Listings("app"))
 }
 

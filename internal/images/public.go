@@ -49,15 +49,8 @@ type publicListings struct {
 
 func newPublicListings() *publicListings {
 	p := &publicListings{running: map[string]*flight{}}
-	p.ended, _ = simplelru.NewLRU(maxPublicImages, func(_ string, f *flight) { p.bytes -= f.bytes() })
+	p.ended, _ = simplelru.NewLRU(maxPublicImages, func(_ string, f *flight) { p.bytes -= f.tags.Bytes() })
 	return p
-}
-
-func (f *flight) bytes() int {
-	if f.err != nil {
-		return 2 * len(f.err.Error()) // The message and its cause.
-	}
-	return f.tags.Bytes()
 }
 
 // join returns a flight that answers the scan, or nil. The caller must then await it.
@@ -105,7 +98,7 @@ func (p *publicListings) keep(image string, f *flight) {
 	}
 	p.ended.Remove(image)
 	p.ended.Add(image, f)
-	for p.bytes += f.bytes(); p.bytes > maxPublicBytes; {
+	for p.bytes += f.tags.Bytes(); p.bytes > maxPublicBytes; {
 		p.ended.RemoveOldest()
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 const (
 	// Slots are held for as long as a registry takes, so each tenant has its own.
-	scansPerTenant        = 16
+	scansPerTenant        = 8
 	scansPerTenantAndHost = 4
 	// What tenants share of a host is a rate, which a slow listing uses no more of than a fast one.
 	listingsPerSecond = 10
