@@ -62,7 +62,7 @@ type peer interface {
 }
 
 // newPeers lists every peer. An export that needs one adds it here.
-func newPeers() []peer { return []peer{&marketPeer{}} }
+func newPeers() []peer { return []peer{&marketPeer{}, registryPeer{}} }
 
 type sandbox struct {
 	Options
