@@ -22,6 +22,7 @@ func allGroups(flags *flag.FlagSet) []group {
 		perObject,
 		start,
 		scaleGroup(flags, shared),
+		imageGroup(flags),
 	}
 }
 
