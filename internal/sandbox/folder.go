@@ -21,7 +21,7 @@ import (
 const (
 	// folderFormat rises when a release can no longer use the folders of an earlier one.
 	folderFormat = 1
-	maxShards = 4
+	maxShards    = 4
 
 	stateFile = "sandbox.json"
 	lockFile  = "sandbox.lock"

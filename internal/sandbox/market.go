@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,9 +32,9 @@ type marketPeer struct {
 	requester *requester.Requester
 
 	// life ends when the sandbox does. Auctions last that long, not only as long as the command that began them.
-	life     context.Context
-	auctions sync.WaitGroup
-	turns    chan struct{}
+	life context.Context
+	// turns holds a token for each call to a Bidder that is under way.
+	turns chan struct{}
 }
 
 func (*marketPeer) export() string { return socialweb.GroupName }
@@ -65,7 +64,7 @@ func (m *marketPeer) start(ctx context.Context, s *sandbox, options *service.Opt
 	}
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	m.life = life
-	s.atExit(func() { end(); m.auctions.Wait(); m.requester.Close() })
+	s.atExit(func() { end(); m.requester.Close() })
 
 	handle(s, rfpRoute, m.postRFPs)
 	handle(s, contractsRoute, m.contractNames)

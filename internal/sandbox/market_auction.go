@@ -48,17 +48,13 @@ func (m *marketPeer) postRFPs(ctx context.Context, order Order) (Outcomes, error
 		outcome := &outcomes[i]
 		outcome.RFP = socialweb.RecordRef(rfp.Ref())
 		if order.ByHand {
-			m.auctions.Go(func() { m.acceptLateBid(rfp.Ref()) })
+			go m.acceptLateBid(rfp.Ref())
 			continue
 		}
 		m.inTurn(func() { outcome.Notes = m.notify(m.life, rfp.Ref()) })
-		windows.Add(1)
-		m.auctions.Go(func() {
-			m.holdWindow(outcome, order.Window)
-			late := outcome.Bids == 0
-			windows.Done()
-			if late {
-				m.acceptLateBid(rfp.Ref())
+		windows.Go(func() {
+			if m.holdWindow(outcome, order.Window); outcome.Bids == 0 {
+				go m.acceptLateBid(rfp.Ref())
 			}
 		})
 	}
