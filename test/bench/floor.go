@@ -36,15 +36,20 @@ type floor struct {
 
 // newFloor makes a floor with new workspaces. They have no Bidders yet.
 func (b *bench) newFloor(ctx context.Context, workspaces int) (*floor, error) {
-	p, err := framework.CreateProvider(ctx, framework.WithExports(api.GroupName))
+	var p *framework.Provider
+	tenants := make([]*framework.Workspace, workspaces)
+	err := each(ctx, "", workspaces+1, parallel, func(ctx context.Context, i int) (err error) {
+		if i == workspaces {
+			p, err = framework.CreateProvider(ctx, framework.WithExports(api.GroupName))
+		} else {
+			tenants[i], err = framework.CreateWorkspace(ctx)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	tenants := make([]*framework.Workspace, workspaces)
-	err = each(ctx, "", workspaces, parallel, func(ctx context.Context, i int) (err error) {
-		tenants[i], err = p.CreateTenant(ctx)
-		return err
-	})
+	err = each(ctx, "", workspaces, parallel, func(ctx context.Context, i int) error { return p.Bind(ctx, tenants[i]) })
 	if err != nil {
 		return nil, err
 	}

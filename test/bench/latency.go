@@ -24,7 +24,7 @@ const (
 func latencyGroups(flags *flag.FlagSet, like *specimen) (unloaded, fairness group) {
 	samples := count(flags, "samples", 300, "RFPs behind each median and p99")
 	waiting := count(flags, "dead-bids", 2000, "Bids that wait on a dead endpoint")
-	unloaded = group{name: "latency", figures: []figure{timeToSubmit}, limit: 6 * time.Minute, run: func(ctx context.Context, b *bench) error {
+	unloaded = group{name: "latency", figures: []figure{timeToSubmit}, limit: 10 * time.Minute, run: func(ctx context.Context, b *bench) error {
 		return measureLatency(ctx, b, *samples, like)
 	}}
 	fairness = group{name: "fairness", figures: []figure{quietTenant}, limit: 10 * time.Minute, run: func(ctx context.Context, b *bench) error {

@@ -44,7 +44,7 @@ func measurePerObject(ctx context.Context, b *bench, e *estate, built programs, 
 	if err != nil {
 		return err
 	}
-	few, err := b.newFloor(ctx, fewWorkspaces)
+	few, err := b.newFloor(ctx, min(fewWorkspaces, b.workspaces))
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func measurePerObject(ctx context.Context, b *bench, e *estate, built programs, 
 	}
 	b.record(cpuPerObject, ratio(ours, peers) <= 0.25 && ratio(ours, oursAtFew) <= 1.2,
 		"%s at %d workspaces: %.2f of the peer's %s, and %.2f times our %s at %d; %d objects",
-		ms(ours), len(many.traders), ratio(ours, peers), ms(peers), ratio(ours, oursAtFew), ms(oursAtFew), fewWorkspaces, n)
+		ms(ours), len(many.traders), ratio(ours, peers), ms(peers), ratio(ours, oursAtFew), ms(oursAtFew), len(few.traders), n)
 	return nil
 }
 

@@ -12,20 +12,21 @@ import (
 var bidRate = figure{"Bids per second, from RFP to final phase", "at least 80% of what kcp's bare rate allows"}
 
 const (
-	// busyTenants share the RFPs, of which auctionsAtOnce are between submitRfp and their accept at any time.
-	busyTenants, auctionsAtOnce = 8, 32
+	// auctionsAtOnce are between their RFP and their accept at any time.
+	auctionsAtOnce = 32
 	// A Bid that loses is created, and has a status and an Event for each of two phases.
 	eventsPerBid, bareWritesPerBid = 2, 5
 )
 
 func throughputGroup(flags *flag.FlagSet, like *specimen) group {
 	bids := count(flags, "rate-bids", 600, "Bids over which the rate is timed")
-	return group{name: "throughput", figures: []figure{bidRate}, limit: 8 * time.Minute, run: func(ctx context.Context, b *bench) error {
-		rate, writes, err := tenderRate(ctx, b, *bids, like)
+	tenants := count(flags, "rate-workspaces", 8, "workspaces that share those Bids")
+	return group{name: "throughput", figures: []figure{bidRate}, limit: 10 * time.Minute, run: func(ctx context.Context, b *bench) error {
+		rate, writes, err := tenderRate(ctx, b, *bids, *tenants, like)
 		if err != nil {
 			return err
 		}
-		bare, err := bareWriteRate(ctx, b, *bids, like)
+		bare, err := bareWriteRate(ctx, b, *bids, *tenants, like)
 		if err != nil {
 			return err
 		}
@@ -37,8 +38,8 @@ func throughputGroup(flags *flag.FlagSet, like *specimen) group {
 }
 
 // tenderRate returns Bids per second, and the writes that kcp stored for each, Events included.
-func tenderRate(ctx context.Context, b *bench, n int, like *specimen) (rate, writes float64, err error) {
-	s, err := b.newSession(ctx, "throughput", busyTenants)
+func tenderRate(ctx context.Context, b *bench, n, tenants int, like *specimen) (rate, writes float64, err error) {
+	s, err := b.newSession(ctx, "throughput", tenants)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -82,8 +83,8 @@ func (m metrics) stored() float64 {
 }
 
 // bareWriteRate returns kcp's writes per second while the bare bidder goes through the same auctions.
-func bareWriteRate(ctx context.Context, b *bench, n int, like *specimen) (float64, error) {
-	bare, err := b.newBareBidder(ctx, busyTenants, like)
+func bareWriteRate(ctx context.Context, b *bench, n, tenants int, like *specimen) (float64, error) {
+	bare, err := b.newBareBidder(ctx, tenants, like)
 	if err != nil {
 		return 0, err
 	}

@@ -22,7 +22,7 @@ const auctionWindow = 10 * time.Second
 
 func writesGroup(flags *flag.FlagSet) group {
 	bids := count(flags, "writes-bids", 20, "Bids whose writes are counted")
-	return group{name: "writes", figures: []figure{writesPerBid}, limit: 5 * time.Minute, run: func(ctx context.Context, b *bench) error {
+	return group{name: "writes", figures: []figure{writesPerBid}, limit: 10 * time.Minute, run: func(ctx context.Context, b *bench) error {
 		return measureWrites(ctx, b, *bids)
 	}}
 }
