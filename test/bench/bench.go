@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -87,11 +89,11 @@ func (b *bench) tenants(ctx context.Context, export string, n int) ([]*framework
 		b.pool = append(b.pool, make([]*framework.Workspace, max(0, n-len(b.pool)))...)
 		err := each(ctx, "workspaces bound to "+export, n-from, parallel, func(ctx context.Context, i int) (err error) {
 			if i += from; b.pool[i] == nil {
-				if b.pool[i], err = framework.CreateWorkspace(ctx); err != nil {
+				if b.pool[i], err = newWorkspace(ctx); err != nil {
 					return err
 				}
 			}
-			return p.Bind(ctx, b.pool[i])
+			return persist(ctx, func() error { return p.Bind(ctx, b.pool[i]) })
 		})
 		if err != nil {
 			return nil, err
@@ -99,6 +101,28 @@ func (b *bench) tenants(ctx context.Context, export string, n int) ([]*framework
 		b.bound[export] = n
 	}
 	return slices.Clone(b.pool[:n]), nil
+}
+
+// newWorkspace outwaits a slow kcp.
+func newWorkspace(ctx context.Context) (ws *framework.Workspace, err error) {
+	name := framework.Named("bench-" + strings.ToLower(rand.Text()[:10]))
+	err = persist(ctx, func() error {
+		ws, err = framework.CreateWorkspace(ctx, name)
+		return err
+	})
+	return ws, err
+}
+
+// persist repeats a step of set-up, so that one hiccup of a busy kcp does not cost a whole run.
+func persist(ctx context.Context, step func() error) error {
+	const tries = 5
+	for try := 1; ; try++ {
+		err := step()
+		if err == nil || try == tries || pause(ctx, time.Duration(try)*time.Second) != nil {
+			return err
+		}
+		progress("trying again: %v", err)
+	}
 }
 
 // each calls do for 0 to n-1, width at a time, until the first error. If what is set, it reports progress.

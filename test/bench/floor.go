@@ -42,7 +42,7 @@ func (b *bench) newFloor(ctx context.Context, workspaces int) (*floor, error) {
 		if i == workspaces {
 			p, err = framework.CreateProvider(ctx, framework.WithExports(api.GroupName))
 		} else {
-			tenants[i], err = framework.CreateWorkspace(ctx)
+			tenants[i], err = newWorkspace(ctx)
 		}
 		return err
 	})
@@ -219,13 +219,6 @@ func (f *floor) providerClient(ctx context.Context, t *trading.Trader) (client.C
 	}
 	// This also gets discovery out of the way.
 	return c, persist(ctx, func() error { return c.List(ctx, &api.BidList{}) })
-}
-
-// persist repeats a step of set-up, so that one hiccup of a busy kcp does not cost a whole run.
-func persist(ctx context.Context, step func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, framework.Patience)
-	defer cancel()
-	return await(ctx, time.Second, step)
 }
 
 func create(ctx context.Context, c client.Client, obj client.Object) error {

@@ -90,8 +90,6 @@ func measure(ctx context.Context, o options, groups []group) error {
 }
 
 func (b *bench) runGroup(ctx context.Context, g group) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, g.limit)
-	defer cancel()
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
@@ -106,6 +104,8 @@ func (b *bench) runGroup(ctx context.Context, g group) (err error) {
 		return err
 	}
 	progress("group %s", g.name)
+	ctx, cancel := context.WithTimeout(ctx, g.limit)
+	defer cancel()
 	return g.run(ctx, b)
 }
 
