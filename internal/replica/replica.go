@@ -77,7 +77,10 @@ func New(name string, leases coordinationv1client.LeaseInterface) *Replica {
 }
 
 // Leader returns the Leader for an export's Manager.
-func (r *Replica) Leader(export string) workspace.Leader { return leader{r, export} }
+func (r *Replica) Leader(export string) workspace.Leader {
+	shardsGained.WithLabelValues(export)
+	return leader{r, export}
+}
 
 type leader struct {
 	*Replica

@@ -102,15 +102,19 @@ func (k *keeper) step(ctx context.Context) (outcome, error) {
 	k.keepOnly(func(s shard) bool { return plan[s] == k.name && holderOf(k.view.get(s.leaseName())) == k.name })
 
 	now := k.standing()
-	if !now.valid || time.Since(k.lastRenewal) >= renewEvery || !slices.Equal(offersOf(own), now.offered) {
-		return wrote, k.renew(ctx, own, now.offered)
-	}
 	// A restarted process keeps the Leases of shards that it has yet to catch up with, unless another offers to step in.
-	unwanted := func(s shard) bool {
-		return !now.busy[s] && plan[s] != k.name && (len(candidates[s]) > 0 || time.Since(own.Spec.AcquireTime.Time) > leaseDuration)
-	}
-	if lease := k.view.heldBy(k.name, unwanted); lease != nil {
-		_, err := k.write(ctx, released(lease))
+	unwanted := k.view.heldBy(k.name, func(s shard) bool {
+		return k.isOurs(own) && !now.busy[s] && plan[s] != k.name &&
+			(len(candidates[s]) > 0 || time.Since(own.Spec.AcquireTime.Time) > leaseDuration)
+	})
+	switch {
+	case !now.valid && unwanted == nil:
+		// Our writes may land although we never see them. Offers would then hold shards that nobody works on.
+		return wrote, k.renew(ctx, own, nil)
+	case now.valid && (time.Since(k.lastRenewal) >= renewEvery || !slices.Equal(offersOf(own), now.offered)):
+		return wrote, k.renew(ctx, own, now.offered)
+	case unwanted != nil:
+		_, err := k.write(ctx, released(unwanted))
 		return wrote, err
 	}
 	for _, s := range now.offered {

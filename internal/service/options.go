@@ -11,7 +11,10 @@ import (
 	"github.com/kcp-tender/tender/internal/egress"
 )
 
-const maxReplicaName = 253
+const (
+	maxReplicaName = 253
+	maxCallRate    = 1_000_000_000
+)
 
 // Options configure a process. Start from DefaultOptions.
 type Options struct {
@@ -83,8 +86,14 @@ func (o Options) validate() error {
 	if o.Pprof && o.OpsListen == "" {
 		return errors.New("--pprof needs --ops-listen")
 	}
-	if o.Market.MaxBids < 1 || o.Market.CallRate <= 0 || o.Market.CleanupTimeout <= 0 {
-		return errors.New("--max-market-bids, --call-rate and --cleanup-timeout must be above zero")
+	if o.Listen == "" {
+		return errors.New("--listen needs an address, such as 127.0.0.1:8080")
+	}
+	if o.Market.MaxBids < 1 || o.Market.CleanupTimeout <= 0 {
+		return errors.New("--max-market-bids and --cleanup-timeout must be above zero")
+	}
+	if inRange := o.Market.CallRate > 0 && o.Market.CallRate <= maxCallRate; !inRange {
+		return fmt.Errorf("--call-rate must be above zero and at most %d", maxCallRate)
 	}
 	return nil
 }

@@ -20,8 +20,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
-// drainTimeout is how long calls in flight may take to finish. Requesters wait ten seconds.
-const drainTimeout = 12 * time.Second
+// DrainTimeout is how long calls in flight may take to finish. Requesters wait ten seconds.
+const DrainTimeout = 12 * time.Second
 
 // servers are the listeners of a process.
 type servers struct {
@@ -110,7 +110,7 @@ func probe(check func() error) http.HandlerFunc {
 
 // shutDown lets calls in flight finish, then closes everything.
 func (s *servers) shutDown(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	ctx, cancel := context.WithTimeout(ctx, DrainTimeout)
 	defer cancel()
 	for _, server := range s.serving {
 		if server.Shutdown(ctx) != nil {

@@ -27,6 +27,13 @@ var egressRefusals = promauto.With(metrics.Registry).NewCounterVec(prometheus.Co
 	Help: "Outward requests that the egress guard stopped.",
 }, []string{"reason"})
 
+func init() {
+	// A counter that is born at 1 shows no increase.
+	for _, reason := range []string{egress.ReasonAddress, egress.ReasonScheme, egress.ReasonRedirect, egress.ReasonSize} {
+		egressRefusals.WithLabelValues(reason)
+	}
+}
+
 // Export is an APIExport and the controllers behind it.
 type Export struct {
 	// Name is the APIExport's name.
