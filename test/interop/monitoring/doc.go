@@ -1,0 +1,2 @@
+// Package monitoring checks config/monitoring with Prometheus's own promtool.
+package monitoring
