@@ -4,6 +4,7 @@ package provider
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -24,7 +25,13 @@ import (
 	"github.com/kcp-tender/tender/test/framework"
 )
 
-func TestMain(m *testing.M) { framework.Main(m) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait: kcp takes five seconds to serve a changed schema. A -parallel flag still wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	framework.Main(m)
+}
 
 const (
 	market = "socialweb.computer"
