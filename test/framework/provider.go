@@ -47,7 +47,7 @@ type Replica struct {
 // WithExports has a Provider install and serve only the named exports.
 func WithExports(names ...string) Option { return func(s *settings) { s.exports = names } }
 
-// NewProvider installs Tender in a new workspace, which is deleted when the test ends.
+// NewProvider installs Tender in a new workspace.
 func NewProvider(t testing.TB, opts ...Option) *Provider {
 	t.Helper()
 	p, err := install(t.Context(), NewWorkspace(t, opts...))
@@ -55,7 +55,7 @@ func NewProvider(t testing.TB, opts ...Option) *Provider {
 	return p
 }
 
-// CreateProvider is NewProvider for a provider that lasts until Close.
+// CreateProvider is NewProvider for callers without a test.
 func CreateProvider(ctx context.Context, opts ...Option) (*Provider, error) {
 	ws, err := CreateWorkspace(ctx, opts...)
 	if err != nil {
@@ -182,7 +182,7 @@ func (p *Provider) NewTenant(t testing.TB, opts ...Option) *Workspace {
 	return ws
 }
 
-// CreateTenant is NewTenant for a workspace that lasts until Close.
+// CreateTenant is NewTenant for callers without a test.
 func (p *Provider) CreateTenant(ctx context.Context, opts ...Option) (*Workspace, error) {
 	ws, err := CreateWorkspace(ctx, p.beside(opts)...)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	tenancyv1alpha1 "github.com/kcp-dev/kcp/sdk/apis/tenancy/v1alpha1"
 	"github.com/kcp-dev/logicalcluster/v3"
@@ -20,8 +19,6 @@ import (
 	"github.com/kcp-tender/tender/internal/connect"
 	"github.com/kcp-tender/tender/internal/sandbox/kcp"
 )
-
-const deleteTimeout = 10 * time.Second
 
 // A Workspace is a kcp workspace, as one user sees it: the administrator, unless it came from As or Owner.
 type Workspace struct {
@@ -70,25 +67,17 @@ func WithScheme(add ...connect.AddToScheme) Option {
 	return func(s *settings) { s.schemes = append(s.schemes, add...) }
 }
 
-// NewWorkspace makes a workspace that is ready for use, and deletes it when the test ends.
+// NewWorkspace makes a workspace that is ready for use. It goes only with its kcp: deleting
+// one costs more than making it, and kcp retries for ever once the controllers have stopped.
 func NewWorkspace(t testing.TB, opts ...Option) *Workspace {
 	t.Helper()
-	ws, err := makeWorkspace(t.Context(), opts)
+	ws, err := CreateWorkspace(t.Context(), opts...)
 	require.NoError(t, err)
-	t.Cleanup(ws.discard)
 	return ws
 }
 
-// CreateWorkspace is NewWorkspace for a workspace that lasts until Close.
-func CreateWorkspace(ctx context.Context, opts ...Option) (*Workspace, error) {
-	ws, err := makeWorkspace(ctx, opts)
-	if err == nil {
-		OnClose(func() error { ws.discard(); return nil })
-	}
-	return ws, err
-}
-
-func makeWorkspace(ctx context.Context, opts []Option) (_ *Workspace, err error) {
+// CreateWorkspace is NewWorkspace for callers without a test.
+func CreateWorkspace(ctx context.Context, opts ...Option) (_ *Workspace, err error) {
 	s := settings{schemes: []connect.AddToScheme{socialweb.AddToScheme}}
 	s.Name = "test-" + strings.ToLower(rand.Text()[:10])
 	for _, opt := range opts {
@@ -171,11 +160,4 @@ func (w *Workspace) WaitGone(t testing.TB) {
 
 func (w *Workspace) object() *tenancyv1alpha1.Workspace {
 	return &tenancyv1alpha1.Workspace{ObjectMeta: metav1.ObjectMeta{Name: w.settings.Name}}
-}
-
-// discard deletes the workspace if it can: a test may have left its own kcp stopped.
-func (w *Workspace) discard() {
-	ctx, cancel := context.WithTimeout(context.Background(), deleteTimeout)
-	defer cancel()
-	_ = w.Delete(ctx)
 }
