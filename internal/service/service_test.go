@@ -56,7 +56,9 @@ func start(t *testing.T, options Options, handler http.HandlerFunc) (stop func()
 	ended := make(chan error, 1)
 	go func() { ended <- Run(ctx, options, serving(handler)) }()
 	t.Cleanup(func() { require.NoError(t, <-ended) })
-	require.Eventually(t, func() bool { return get(http.DefaultClient, "http://"+options.OpsListen+"/healthz").status == http.StatusOK }, patience, time.Millisecond)
+	require.Eventually(t, func() bool {
+		return get(http.DefaultClient, "http://"+options.OpsListen+"/healthz").status == http.StatusOK
+	}, patience, time.Millisecond)
 	return stop
 }
 
