@@ -21,7 +21,10 @@ import (
 const (
 	// eventBacklog is how many Events of one workspace may wait. Further ones are dropped.
 	eventBacklog = 1000
-	eventWriters = 2
+	// eventWriters keep kcp busy when only Events are left. One workspace gets
+	// half of its write slots for them at most, so that no other write of its waits for one.
+	eventWriters          = 4
+	eventWritersPerTenant = writeSlotsPerTenant / 2
 )
 
 // Event records an Event about obj in its workspace, if that has accepted the
@@ -66,6 +69,7 @@ type eventWriter struct {
 	mu      sync.Mutex
 	waiting fair.Lanes[logicalcluster.Name, pendingEvent]
 	backlog map[logicalcluster.Name]int
+	writing map[logicalcluster.Name]int
 }
 
 type pendingEvent struct {
@@ -74,7 +78,10 @@ type pendingEvent struct {
 }
 
 func newEventWriter(m *Manager) *eventWriter {
-	return &eventWriter{manager: m, added: make(chan struct{}, eventWriters), backlog: map[logicalcluster.Name]int{}}
+	return &eventWriter{
+		manager: m, added: make(chan struct{}, eventWriters),
+		backlog: map[logicalcluster.Name]int{}, writing: map[logicalcluster.Name]int{},
+	}
 }
 
 func (w *eventWriter) add(cluster logicalcluster.Name, event *corev1.Event) {
@@ -92,13 +99,23 @@ func (w *eventWriter) add(cluster logicalcluster.Name, event *corev1.Event) {
 func (w *eventWriter) next() (pendingEvent, bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	pending, ok := w.waiting.Pop(func(logicalcluster.Name) bool { return true })
+	pending, ok := w.waiting.Pop(func(cluster logicalcluster.Name) bool { return w.writing[cluster] < eventWritersPerTenant })
 	if ok {
+		w.writing[pending.cluster]++
 		if w.backlog[pending.cluster]--; w.backlog[pending.cluster] == 0 {
 			delete(w.backlog, pending.cluster)
 		}
 	}
 	return pending, ok
+}
+
+// done follows each next. Its caller asks for the next Event at once, so nobody need be woken.
+func (w *eventWriter) done(cluster logicalcluster.Name) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.writing[cluster]--; w.writing[cluster] == 0 {
+		delete(w.writing, cluster)
+	}
 }
 
 func (w *eventWriter) run(ctx context.Context) {
@@ -110,6 +127,7 @@ func (w *eventWriter) run(ctx context.Context) {
 			for ctx.Err() == nil {
 				if pending, ok := w.next(); ok {
 					w.write(ctx, pending)
+					w.done(pending.cluster)
 					continue
 				}
 				select {
