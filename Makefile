@@ -4,6 +4,10 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 TESTFLAGS ?=
 # Flags for the benchmark, such as -only or -workspaces; -h lists them.
 BENCHFLAGS ?=
+# How long `make soak` lasts, the time between its new Bids, and the seed of its faults (default: a new one).
+SOAK_DURATION ?= 10m
+SOAK_PACE ?= 500ms
+SOAK_SEED ?=
 LINT_VERSION := v2.12.2
 LINT ?= $(or $(shell command -v golangci-lint),$(CURDIR)/bin/golangci-lint)
 # Runs a command with one kcp and one tender binary that all its test packages share.
@@ -28,6 +32,9 @@ test-unit: ## Run the tests that need no kcp
 
 test-interop: ## Test against real peers, which it installs
 	$(WITH_KCP) $(GO) test -count=1 -timeout 30m -tags interop $(TESTFLAGS) ./test/interop/...
+
+soak: ## Run random faults under load, and fail if a rule breaks or memory grows
+	TENDER_FAULT_SEED=$(SOAK_SEED) $(WITH_KCP) $(GO) test -count=1 -timeout 0 -tags interop -v -parallel 2 $(TESTFLAGS) ./test/soak -duration $(SOAK_DURATION) -pace $(SOAK_PACE)
 
 bench: ## Measure speed and memory on a real kcp, and write bin/bench.json
 	$(GO) run ./test/bench $(BENCHFLAGS)

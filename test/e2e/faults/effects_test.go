@@ -69,7 +69,7 @@ func requireSoundRehearsals(t *testing.T, stage *ordeal.Stage) {
 		ordeal.Expiring: {Phase: api.PhaseExpired, Complete: api.ReasonExpired, Written: bid, Heard: []string{"bid"}},
 	} {
 		got, own := stage.Undisturbed(script)
-		t.Logf("a %s life has %d effects:\n%s", script.Name, len(own), strings.Join(own, "\n"))
+		t.Logf("the %s life has %d effects:\n%s", script.Name, len(own), strings.Join(own, "\n"))
 		require.Equal(t, want, got, script.Name)
 		effects = append(effects, own...)
 	}

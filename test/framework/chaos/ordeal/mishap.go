@@ -41,9 +41,9 @@ type Case struct {
 
 func (c Case) String() string {
 	if c.Mishap == "" {
-		return "a " + c.Script.Name + " life"
+		return "the " + c.Script.Name + " life"
 	}
-	return fmt.Sprintf("a %s life with %s %q", c.Script.Name, c.Mishap, c.Effect)
+	return fmt.Sprintf("the %s life with %s %q", c.Script.Name, c.Mishap, c.Effect)
 }
 
 // Cases returns a case for each effect of each undisturbed life.
@@ -61,6 +61,7 @@ func (s *Stage) Cases(mishap Mishap) (cases []Case) {
 func (s *Stage) Endure(cases []Case) {
 	for range sharedRounds {
 		cases = s.round(cases)
+		s.t.Logf("%d cases missed their effect", len(cases))
 	}
 	for _, c := range cases {
 		left := []Case{c}

@@ -73,12 +73,12 @@ type Stage struct {
 	nextKill, up chan struct{}
 }
 
-// NewStage starts a stage on a floor that has no replica yet, and rehearses the scripts.
-func NewStage(t testing.TB, floor *trading.Floor, size Size) *Stage {
+// NewStage starts a stage on a floor that has no replica yet, and rehearses the scripts. The flags are the replica's.
+func NewStage(t testing.TB, floor *trading.Floor, size Size, flags ...string) *Stage {
 	t.Helper()
 	s := &Stage{t: t, line: chaos.NewProxy(t, floor.Provider).NewLine(t), idle: make(chan *trading.Buyer, size.Lives), up: make(chan struct{})}
 	close(s.up)
-	s.Replica = floor.Run(t, "--kubeconfig", s.line.Kubeconfig)
+	s.Replica = floor.Run(t, append([]string{"--kubeconfig", s.line.Kubeconfig}, flags...)...)
 	var watching sync.WaitGroup
 	t.Cleanup(watching.Wait)
 	for range size.Tenants {
