@@ -77,6 +77,16 @@ func (p *pass) observeContract(ctx context.Context) (contractFacts, error) {
 		p.hold(ctx, err)
 		return f, nil
 	}
+	// No guard covers the create, so a stale cache could bring back a machine that was deleted.
+	if err := p.refresh(ctx); err != nil {
+		return f, err
+	}
+	if !p.bid.Running() || p.bid.DeletionTimestamp != nil {
+		return f, nil
+	}
+	if p.bid.Status.ComputeVM != "" {
+		return p.observeContract(ctx)
+	}
 	f.machine, err = p.createMachine(ctx, rfp)
 	return f, err
 }
