@@ -130,10 +130,15 @@ func (s *shard) feed(ctx context.Context, cache kindCache, listed func()) {
 		err := reflector.ListAndWatchWithContext(log.IntoContext(ctx, logger))
 		switch {
 		case apierrors.IsNotFound(err):
-			// A shard serves a resource only once one of its workspaces has bound it.
-			cache.replace(s, nil)
+			// A shard serves a resource only once one of its workspaces has bound it. But a
+			// kcp that is starting answers the same, and that must not read as "all deleted".
+			if cache != kindCache(s.manager.bindings) && len(s.manager.bindings.requestsOn(s)) == 0 {
+				cache.replace(s, nil)
+			}
+			if len(cache.requestsOn(s)) == 0 {
+				up.Set(1)
+			}
 			listed()
-			up.Set(1)
 			s.awaitBinding(ctx, cache)
 		case err != nil && ctx.Err() == nil:
 			logger.Error(err, "Watch failed, trying again")
