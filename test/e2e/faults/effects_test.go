@@ -26,7 +26,7 @@ func TestMain(m *testing.M) { framework.Main(m) }
 func TestMishapAtEachEffect(t *testing.T) {
 	t.Parallel()
 	random := ordeal.Random(t)
-	stage := ordeal.NewStage(t, trading.NewFloor(t), ordeal.Size{Tenants: 3, Lives: 32})
+	stage := ordeal.NewStage(t, trading.NewFloor(t), ordeal.Size{Tenants: 4, Lives: 40})
 	requireSoundRehearsals(t, stage)
 
 	// Crashes run apart from the rest, whose effects they would keep skipping.

@@ -2,7 +2,6 @@ package faults_test
 
 import (
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"testing"
@@ -40,18 +39,11 @@ func TestKCPRestart(t *testing.T) {
 	document := didDocument(t, floor.PublicURL)
 	require.Contains(t, document, "publicKeyMultibase")
 
-	// The calm spells let lives reach every stage before kcp goes.
-	once := func() int { return 1 }
-	calm := ordeal.Weather{Name: "calm", Begin: func(*ordeal.Stage, *rand.Rand) (func() int, func()) { return once, func() {} }}
-	restart := ordeal.Weather{Name: "a restart of kcp", Begin: func(*ordeal.Stage, *rand.Rand) (func() int, func()) {
-		server.Kill()
-		return once, func() {
-			// Requesters remember a failure to fetch it until they restart.
-			require.Equal(t, document, didDocument(t, floor.PublicURL), "did.json while kcp is down")
-			require.NoError(t, server.Start(t.Context()))
-		}
-	}}
-	stage.Storm(random, 400*time.Millisecond, slices.Values([]ordeal.Weather{calm, calm, restart, calm}))
+	restart := ordeal.RestartOf(server, func() {
+		// Requesters remember a failure to fetch it until they restart.
+		require.Equal(t, document, didDocument(t, floor.PublicURL), "did.json while kcp is down")
+	})
+	stage.Storm(random, 400*time.Millisecond, slices.Values([]ordeal.Weather{ordeal.Calm, ordeal.Calm, restart, ordeal.Calm}))
 	stage.Settle()
 }
 

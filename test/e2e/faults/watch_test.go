@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -43,6 +44,30 @@ func TestDeletionWhileTheWatchIsDown(t *testing.T) {
 	require.Equal(t, api.EndedVMDeleted, bid.Status.Terminated.Reason)
 	_, err = buyer.WaitForEvent(trading.Patient(t), contract.Receipt.Ref(), market.NSIDVMDelete)
 	require.NoError(t, err)
+}
+
+// kcp answers 404 for a while after it has started. The restart test meets that only by chance.
+func TestNotFoundEmptiesNoCache(t *testing.T) {
+	t.Parallel()
+	floor := trading.NewFloor(t)
+	line := chaos.NewProxy(t, floor.Provider).NewLine(t)
+	floor.Run(t, "--kubeconfig", line.Kubeconfig)
+	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	rfp := buyer.Post(t)
+	trader.Bid(t, "open", rfp)
+	buyer.FirstBid(t, rfp)
+
+	for _, resource := range []string{"apibindings", "secrets", "bidders", "bids"} {
+		notFound := line.Inject(fault.Fault{
+			Methods: []string{http.MethodGet}, Collection: resource, Status: http.StatusNotFound,
+			Match: func(call fault.Call) bool { return chaos.Name(call) == "" },
+		})
+		outage := line.CutWatches(resource)
+		awaitHits(t, outage, 2)
+		outage.End()
+		awaitHits(t, notFound, 2) // By the second, the replica has acted on the first.
+	}
+	buyer.Award(t, rfp)
 }
 
 func TestStaleCacheBringsNoMachineBack(t *testing.T) {
@@ -110,7 +135,7 @@ func TestStaleReplicaHonoursAnAccept(t *testing.T) {
 	require.Len(t, trader.WaitBidder(t, api.ReasonLoggedIn).Status.Reservations, 3)
 }
 
-func awaitHits(t *testing.T, outage *chaos.Outage, hits int) {
+func awaitHits(t *testing.T, outage interface{ Hits() int }, hits int) {
 	t.Helper()
 	framework.Eventually(t, "the replica has met the outage", func(context.Context) error {
 		if outage.Hits() < hits {

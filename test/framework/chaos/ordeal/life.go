@@ -85,7 +85,9 @@ func (s *Stage) live(buyer *trading.Buyer, c Case) *life {
 func (l *life) note(format string, args ...any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.diary = append(l.diary, entry{time.Now(), fmt.Sprintf(format, args...)})
+	if text := fmt.Sprintf(format, args...); len(l.diary) == 0 || l.diary[len(l.diary)-1].text != text {
+		l.diary = append(l.diary, entry{time.Now(), text})
+	}
 }
 
 // fail fails the test, and tells the life's story.
@@ -100,19 +102,25 @@ func (l *life) fail(format string, args ...any) {
 	l.stage.t.Errorf("%s, %s: %s\n%slast seen as\n%s", l.name, l.Case, fmt.Sprintf(format, args...), &story, last)
 }
 
-// persist repeats try until it succeeds. A life whose step never does is stuck.
-func persist(ctx context.Context, what string, try func(context.Context) error) error {
-	if err := kcp.Retry(ctx, framework.Patience, try); err != nil {
-		return fmt.Errorf("stuck before %s: %w", what, err)
+// persist repeats try until it succeeds. A life whose step never does is stuck, but
+// only while the replica and kcp were left running.
+func (l *life) persist(ctx context.Context, what string, try func(context.Context) error) error {
+	for {
+		stoppages := l.stage.stoppages.Load()
+		switch err := kcp.Retry(ctx, framework.Patience, try); {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil || stoppages == l.stage.stoppages.Load():
+			return fmt.Errorf("stuck before %s: %w", what, err)
+		}
 	}
-	return nil
 }
 
 var errNotYet = errors.New("not yet")
 
 // until waits for something to be true of the life's history.
 func (l *life) until(ctx context.Context, what string, holds func() bool) error {
-	return persist(ctx, what, func(context.Context) error {
+	return l.persist(ctx, what, func(context.Context) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if !holds() {

@@ -92,6 +92,7 @@ func (s *Stage) round(cases []Case) (missed []Case) {
 // meet is called before a request for the life is served, and again when it is done.
 // It reports whether the request or its reply is to be lost.
 func (l *life) meet(marks []string, done bool) (isLost bool) {
+	l.stage.moves.Add(1)
 	if done {
 		l.noteEffect(marks)
 	}
@@ -108,7 +109,7 @@ func (l *life) meet(marks []string, done bool) (isLost bool) {
 	}
 	l.note("%s %s", l.Mishap, l.Effect)
 	if l.Mishap == CrashBefore || l.Mishap == CrashAfter {
-		l.stage.crash()
+		l.stage.crash(longestGather)
 	}
 	return true
 }

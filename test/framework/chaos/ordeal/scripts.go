@@ -48,7 +48,7 @@ func (l *life) meta() metav1.ObjectMeta { return metav1.ObjectMeta{Name: l.name}
 
 // submitRFP calls again only while there is no Bid, as there is no life to judge without one.
 func (l *life) submitRFP(ctx context.Context) error {
-	return persist(ctx, "the Bid was made", func(ctx context.Context) error {
+	return l.persist(ctx, "the Bid was made", func(ctx context.Context) error {
 		if l.call(ctx, "submitRfp", func(ctx context.Context) (*requester.Reply, error) {
 			return l.buyer.SubmitRFP(ctx, l.trader.Endpoint, l.rfp)
 		}) {
@@ -59,7 +59,7 @@ func (l *life) submitRFP(ctx context.Context) error {
 }
 
 func (l *life) applyBid(ctx context.Context) error {
-	return persist(ctx, "the Bid was applied", func(ctx context.Context) error {
+	return l.persist(ctx, "the Bid was applied", func(ctx context.Context) error {
 		bid := trading.Bid(l.name, l.rfp, func(spec *api.BidSpec) { spec.TTLSecondsAfterFinished = new(int32(ttlSeconds)) })
 		return client.IgnoreAlreadyExists(l.trader.Client.Create(ctx, bid))
 	})
@@ -99,7 +99,7 @@ func (l *life) accept(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := persist(ctx, "the receipt held", func(ctx context.Context) error {
+	if err := l.persist(ctx, "the receipt held", func(ctx context.Context) error {
 		_, err := l.buyer.VerifyReceipt(ctx, l.receipt, accept)
 		return err
 	}); err != nil {
@@ -110,7 +110,7 @@ func (l *life) accept(ctx context.Context) error {
 
 func (l *life) startMachine(ctx context.Context) error {
 	running := client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Running","address":"machine.test"}}`))
-	if err := persist(ctx, "the machine ran", func(ctx context.Context) error {
+	if err := l.persist(ctx, "the machine ran", func(ctx context.Context) error {
 		return l.trader.Client.Status().Patch(ctx, &api.ComputeVM{ObjectMeta: l.meta()}, running)
 	}); err != nil {
 		return err
@@ -130,7 +130,7 @@ func (l *life) endContract(ctx context.Context) error {
 }
 
 func (l *life) deleteMachine(ctx context.Context) error {
-	return persist(ctx, "the machine was deleted", func(ctx context.Context) error {
+	return l.persist(ctx, "the machine was deleted", func(ctx context.Context) error {
 		return client.IgnoreNotFound(l.trader.Client.Delete(ctx, &api.ComputeVM{ObjectMeta: l.meta()}))
 	})
 }
@@ -144,7 +144,7 @@ func (l *life) acceptRival(ctx context.Context) error {
 
 // bringDeadlineNear comes after the offer, so that no fault decides whether the bid goes out in time.
 func (l *life) bringDeadlineNear(ctx context.Context) error {
-	return persist(ctx, "the deadline was moved", func(ctx context.Context) error {
+	return l.persist(ctx, "the deadline was moved", func(ctx context.Context) error {
 		patch := fmt.Appendf(nil, `{"spec":{"expiresAt":%q}}`, api.NewTimestamp(time.Now().Add(time.Second)))
 		return client.IgnoreNotFound(l.trader.Client.Patch(ctx, &api.Bid{ObjectMeta: l.meta()}, client.RawPatch(types.MergePatchType, patch)))
 	})
@@ -161,7 +161,7 @@ func (l *life) awaitDeletion(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	return persist(ctx, "its capacity was free", func(ctx context.Context) error {
+	return l.persist(ctx, "its capacity was free", func(ctx context.Context) error {
 		var bidder api.Bidder
 		if err := l.trader.Client.Get(ctx, client.ObjectKey{Name: trading.BidderName}, &bidder); err != nil {
 			return err

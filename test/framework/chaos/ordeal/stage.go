@@ -29,8 +29,9 @@ const SeedVariable = "TENDER_FAULT_SEED"
 
 const (
 	ttlSeconds = 1
-	// crashGather is how long a crash waits for other lives to reach their own crash points, and share it.
-	crashGather = 300 * time.Millisecond
+	// A crash waits for other lives to reach their own crash points and share it: until
+	// nothing has moved for a lull, but not so long that the held requests time out.
+	shortestLull, longestGather = 200 * time.Millisecond, 6 * time.Second
 )
 
 // Random returns a test's source of chance, and logs how to get the same again.
@@ -66,9 +67,16 @@ type Stage struct {
 	reserving sync.Map
 
 	begun, polledWins, crashes atomic.Int64
+	// stoppages moves on whenever the replica or kcp goes or comes back.
+	stoppages atomic.Int64
+	// moves counts the requests and replies of all lives.
+	moves atomic.Int64
 
 	restarting sync.Mutex
-	mu         sync.Mutex
+	// startTime is how long the latest start took, which tells how busy the machine is.
+	startTime time.Duration
+
+	mu sync.Mutex
 	// nextKill closes when the crash that is being gathered has happened, and up when the replica is back after it.
 	nextKill, up chan struct{}
 }
@@ -122,29 +130,36 @@ func (s *Stage) Undisturbed(script *Script) (Outcome, []string) {
 }
 
 // crash returns once the replica has been killed. It is started again at once.
-func (s *Stage) crash() {
+func (s *Stage) crash(gather time.Duration) {
 	s.mu.Lock()
 	if s.nextKill == nil {
 		killed, up := make(chan struct{}), make(chan struct{})
 		s.nextKill, s.up = killed, up
-		time.AfterFunc(crashGather, func() { s.restart(killed, up) })
+		go s.restart(gather, killed, up)
 	}
 	killed := s.nextKill
 	s.mu.Unlock()
 	<-killed
 }
 
-func (s *Stage) restart(killed, up chan struct{}) {
+func (s *Stage) restart(gather time.Duration, killed, up chan struct{}) {
 	s.restarting.Lock()
 	defer s.restarting.Unlock()
 	defer close(up)
+	for end, seen := time.Now().Add(gather), int64(-1); time.Now().Before(end) && seen != s.moves.Load(); {
+		seen = s.moves.Load()
+		pause(s.t.Context(), max(shortestLull, s.startTime))
+	}
 	s.mu.Lock()
 	s.nextKill = nil
 	s.mu.Unlock()
 	s.Replica.Kill()
 	s.crashes.Add(1)
+	s.stoppages.Add(1)
 	close(killed)
+	began := time.Now()
 	s.Replica.Start(s.t)
+	s.startTime = time.Since(began)
 }
 
 // awaitUp waits until the replica is ready and no crash is due.

@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/kcp-tender/tender/internal/sandbox/kcp"
 	"github.com/kcp-tender/tender/internal/sandbox/localmarket"
 	"github.com/kcp-tender/tender/internal/sandbox/localmarket/fault"
 	"github.com/kcp-tender/tender/test/framework/chaos"
@@ -30,9 +33,25 @@ type Weather struct {
 
 // Crash kills the replica, wherever it has got to.
 var Crash = Weather{"a crash", func(s *Stage, _ *rand.Rand) (func() int, func()) {
-	s.crash()
+	s.crash(0)
 	return func() int { return 1 }, s.awaitUp
 }}
+
+// RestartOf kills a kcp, calls whileDown, and starts it again.
+func RestartOf(server *kcp.Server, whileDown func()) Weather {
+	return Weather{"a restart of kcp", func(s *Stage, _ *rand.Rand) (func() int, func()) {
+		s.stoppages.Add(1)
+		server.Kill()
+		return func() int { return 1 }, func() {
+			whileDown()
+			require.NoError(s.t, server.Start(s.t.Context()))
+			s.stoppages.Add(1)
+		}
+	}}
+}
+
+// Calm disturbs nothing, and lets lives get under way.
+var Calm = Weather{"calm", func(*Stage, *rand.Rand) (func() int, func()) { return func() int { return 1 }, func() {} }}
 
 var (
 	slow    = fault.Fault{Delay: slowness}
