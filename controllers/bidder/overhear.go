@@ -76,7 +76,7 @@ func (l *Listener) Overhear(rfp market.Ref) {
 	defer l.mu.Unlock()
 	for _, bidder := range bidders {
 		// The status only spares work here: the account is asked for before anything is done.
-		if !wantsOffering(bidder) || trade.NotReady(bidder) != nil || decide.Excludes(bidder.Spec, bidder.Status.DID, rfp.Repo()) {
+		if !wantsOffering(bidder) || isKnownUnready(bidder) || (bidder.Status.DID != "" && decide.Excludes(bidder.Spec, bidder.Status.DID, rfp.Repo())) {
 			continue
 		}
 		item := overheardRFP{bidder: workspace.RequestFor(bidder), rfp: rfp}

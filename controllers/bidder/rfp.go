@@ -49,7 +49,7 @@ func (c *Controller) consider(ctx context.Context, bidder *api.Bidder, ref marke
 		return market.SubmitRFPOutput{Error: "not taking RFPs"}, nil
 	}
 	program, err := c.programs.of(bidder)
-	if err != nil || trade.NotReady(bidder) != nil {
+	if err != nil || isKnownUnready(bidder) {
 		return none, trade.Outage()
 	}
 	account, err := c.Account(ctx, bidder)

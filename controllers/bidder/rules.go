@@ -28,6 +28,12 @@ func wantsOffering(bidder *api.Bidder) bool {
 	return !bidder.Spec.Suspend && bidder.DeletionTimestamp == nil
 }
 
+// isKnownUnready gives a new or just edited Bidder the benefit of the doubt: its
+// offering is out before its status says so, and a requester calls only once.
+func isKnownUnready(bidder *api.Bidder) bool {
+	return bidder.Status.ObservedGeneration == bidder.Generation && meta.IsStatusConditionFalse(bidder.Status.Conditions, api.ConditionReady)
+}
+
 // describe returns a Bidder's next status.
 func describe(bidder *api.Bidder, seen observation, now time.Time) api.BidderStatus {
 	status := api.BidderStatus{

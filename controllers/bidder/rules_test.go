@@ -42,6 +42,15 @@ func TestConditions(t *testing.T) {
 	}
 }
 
+func TestRFPsAreTakenWhileTheStatusLags(t *testing.T) {
+	bidder := &api.Bidder{ObjectMeta: metav1.ObjectMeta{Generation: 1}}
+	require.False(t, isKnownUnready(bidder))
+	bidder.Status = describe(bidder, faulty(api.ReasonLoginFailed, ""), noon)
+	require.True(t, isKnownUnready(bidder))
+	bidder.Generation++
+	require.False(t, isKnownUnready(bidder))
+}
+
 func TestALastingOutageChangesNoStatus(t *testing.T) {
 	bidder := &api.Bidder{}
 	bidder.Status = describe(bidder, faulty(api.ReasonPDSUnreachable, "reset from port 1"), noon)
