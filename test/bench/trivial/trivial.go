@@ -27,8 +27,10 @@ import (
 const (
 	// Workers is how many reconciles run at once.
 	Workers = 64
-	// Reconciles counts the reconciles that found their Bid, and Writes those that wrote it.
-	Reconciles, Writes = "trivial_reconciles_total", "trivial_writes_total"
+	// Reconciles counts the reconciles that found their Bid.
+	Reconciles = "trivial_reconciles_total"
+	// Writes counts those that wrote it.
+	Writes = "trivial_writes_total"
 )
 
 // A registry of its own keeps a reading of /metrics cheap, and equally so in both programs.
