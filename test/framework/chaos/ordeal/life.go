@@ -110,7 +110,7 @@ func (l *life) persist(ctx context.Context, what string, try func(context.Contex
 		switch err := kcp.Retry(ctx, framework.Patience, try); {
 		case err == nil:
 			return nil
-		case ctx.Err() != nil || stoppages == l.stage.stoppages.Load():
+		case ctx.Err() != nil, !l.stage.kcpIsDown.Load() && stoppages == l.stage.stoppages.Load():
 			return fmt.Errorf("stuck before %s: %w", what, err)
 		}
 	}

@@ -69,6 +69,7 @@ type Stage struct {
 	begun, polledWins, crashes atomic.Int64
 	// stoppages moves on whenever the replica or kcp goes or comes back.
 	stoppages atomic.Int64
+	kcpIsDown atomic.Bool
 	// moves counts the requests and replies of all lives.
 	moves atomic.Int64
 

@@ -40,12 +40,13 @@ var Crash = Weather{"a crash", func(s *Stage, _ *rand.Rand) (func() int, func())
 // RestartOf kills a kcp, calls whileDown, and starts it again.
 func RestartOf(server *kcp.Server, whileDown func()) Weather {
 	return Weather{"a restart of kcp", func(s *Stage, _ *rand.Rand) (func() int, func()) {
-		s.stoppages.Add(1)
+		s.kcpIsDown.Store(true)
 		server.Kill()
 		return func() int { return 1 }, func() {
 			whileDown()
 			require.NoError(s.t, server.Start(s.t.Context()))
 			s.stoppages.Add(1)
+			s.kcpIsDown.Store(false)
 		}
 	}}
 }
