@@ -111,7 +111,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else {
 		refusal, ok := errors.AsType[*Error](err)
 		if !ok {
-			logr.FromContextOrDiscard(r.Context()).Error(err, "Market call failed", "method", c.nsid, "cluster", c.to.Cluster, "bidder", c.to.Name)
+			logr.FromContextOrDiscard(r.Context()).Error(err, "Market call failed", "method", c.nsid, "workspace", c.to.Cluster, "bidder", c.to.Name)
 			refusal = Errorf(http.StatusInternalServerError, "InternalServerError", "the call failed on our side; try again")
 		}
 		status = refusal.Status
