@@ -73,7 +73,7 @@ func Bind(ctx context.Context, cfg *rest.Config, export Reference, consent Conse
 }
 
 func findOrCreate(ctx context.Context, c client.Client, export Reference) (binding *apisv1alpha1.APIBinding, created bool, err error) {
-	err = retry.OnError(retry.DefaultRetry, apierrors.IsAlreadyExists, func() error {
+	err = poll.Retry(retry.DefaultRetry, apierrors.IsAlreadyExists, func() error {
 		var existing apisv1alpha1.APIBindingList
 		if err := c.List(ctx, &existing); err != nil {
 			return err

@@ -7,8 +7,8 @@ import (
 
 	apisv1alpha1 "github.com/kcp-dev/kcp/sdk/apis/apis/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
+	"github.com/kcp-tender/tender/internal/poll"
 	"github.com/kcp-tender/tender/internal/schema"
 )
 
@@ -61,7 +61,7 @@ func (w *workspace) number(ctx context.Context, s *apisv1alpha1.APIResourceSchem
 
 // storeSchema creates s unless it exists. If its name holds another schema, it renumbers s or fails.
 func (w *workspace) storeSchema(ctx context.Context, s *apisv1alpha1.APIResourceSchema, renumber bool) (created bool, err error) {
-	err = retry.OnError(raceBackoff, lostRace, func() error {
+	err = poll.Retry(raceBackoff, lostRace, func() error {
 		existing, err := w.schema(ctx, s.Name)
 		if err == nil && existing != nil && !schema.Equal(existing, s) {
 			if !renumber {

@@ -20,10 +20,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kcp-tender/tender/internal/connect"
+	"github.com/kcp-tender/tender/internal/poll"
 )
 
 // partOfLabel marks the exports that Install made, as opposed to those that were published.
@@ -129,7 +129,7 @@ func namesOf(exports []apisv1alpha1.APIExport) []string {
 // It writes only what differs, and starts again if another writer got there first.
 func ensure[T client.Object](ctx context.Context, w *workspace, blank T, mutate func(T) error) (T, error) {
 	var obj T
-	err := retry.OnError(raceBackoff, lostRace, func() error {
+	err := poll.Retry(raceBackoff, lostRace, func() error {
 		obj = blank.DeepCopyObject().(T)
 		found, err := w.find(ctx, obj)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
+	"github.com/kcp-tender/tender/internal/poll"
 	"github.com/kcp-tender/tender/internal/text"
 	"github.com/kcp-tender/tender/internal/trade/decide"
 )
@@ -27,7 +28,7 @@ type Ruling struct {
 // Rule gives a Bid the verdict allow or deny. The write is guarded, so it fails rather than come too late in silence.
 func Rule(ctx context.Context, kube client.Client, name, verdict, message string) (Ruling, error) {
 	ruling := Ruling{Name: name, Verdict: verdict}
-	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	err := poll.Retry(retry.DefaultBackoff, apierrors.IsConflict, func() error {
 		bid, err := getBid(ctx, kube, name)
 		if err != nil {
 			return err
