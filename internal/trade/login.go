@@ -212,7 +212,8 @@ func Diagnose(bidder *api.Bidder, err error, failures int) *Fault {
 	case errors.Is(err, network.ErrWrongPassword):
 		fault, wait = lacking(api.ReasonLoginFailed, "the PDS refused the password: put a valid app password in Secret %s/%s", ref.Namespace, ref.Name), refusedLoginRetry
 	case errors.Is(err, network.ErrAccountUnavailable):
-		fault, wait = lacking(api.ReasonLoginFailed, "check the account on its PDS: %v", err), refusedLoginRetry
+		// An account that has just moved looks like this too, until its DID is looked up again.
+		fault, wait = lacking(api.ReasonLoginFailed, "check the account on its PDS: %v", err), min(4*time.Second<<min(failures-1, 8), refusedLoginRetry)
 	case egress.IsRefused(err):
 		fault.Cause, wait = Because(api.ReasonPDSUnreachable, "use a PDS with a public HTTPS address, or ask the provider to allow this one: %v", err), refusedLoginRetry
 	case errors.Is(err, network.ErrUnknownIdentity):
