@@ -3,6 +3,7 @@ package bidder
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,6 +40,12 @@ func Setup(desk *trade.Desk) *Controller {
 	c.queue = workspace.NewController(desk.Manager, workspace.ControllerOptions[*api.Bidder]{
 		Name: "bidder",
 		For:  desk.Bidders,
+		// A status write is followed up only after countDelay. Otherwise each would start the
+		// next for as long as Bids change, and accepts would lose their reservations' races to them.
+		Changed: func(before, after *api.Bidder) bool {
+			c.queue.EnqueueAfter(workspace.RequestFor(after), countDelay)
+			return before.Generation != after.Generation || !slices.Equal(before.Finalizers, after.Finalizers)
+		},
 		Priority: func(bidder *api.Bidder) fair.Priority {
 			if trade.NotReady(bidder) == nil && bidder.Status.ObservedGeneration == bidder.Generation {
 				return fair.Background
