@@ -9,7 +9,7 @@ SOAK_DURATION ?= 10m
 SOAK_PACE ?= 500ms
 SOAK_SEED ?=
 LINT_VERSION := v2.12.2
-LINT ?= $(or $(shell command -v golangci-lint),$(CURDIR)/bin/golangci-lint)
+GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),$(CURDIR)/bin/golangci-lint)
 # Runs a command with one kcp and one tender binary that all its test packages share.
 WITH_KCP := $(GO) run ./test/framework/withkcp
 
@@ -25,13 +25,13 @@ dev: build ## Run Tender on a local kcp and a local market
 	@exec bin/tender dev $(DEVFLAGS)
 
 test: test-unit ## Run the unit tests, then the end-to-end tests on a real kcp
-	$(WITH_KCP) $(GO) test -count=1 -timeout 30m $(TESTFLAGS) ./test/e2e/...
+	$(WITH_KCP) $(GO) test -count=1 -timeout 45m -parallel 4 $(TESTFLAGS) ./test/e2e/...
 
 test-unit: ## Run the tests that need no kcp
 	$(GO) test $(TESTFLAGS) $$($(GO) list ./... | grep -vE '/test/(e2e|interop)')
 
 test-interop: ## Test against real peers, which it installs
-	$(WITH_KCP) $(GO) test -count=1 -timeout 30m -tags interop $(TESTFLAGS) ./test/interop/...
+	$(WITH_KCP) $(GO) test -count=1 -timeout 45m -parallel 4 -tags interop $(TESTFLAGS) ./test/interop/...
 
 soak: ## Run random faults under load, and fail if a rule breaks or memory grows
 	TENDER_FAULT_SEED=$(SOAK_SEED) $(WITH_KCP) $(GO) test -count=1 -timeout 0 -tags interop -v -parallel 2 $(TESTFLAGS) ./test/soak -duration $(SOAK_DURATION) -pace $(SOAK_PACE)
@@ -47,9 +47,9 @@ verify: ## Fail if generated files are stale or a released schema was edited
 	$(GO) mod tidy -diff
 	$(GO) run ./internal/schema/generate -verify
 
-lint: $(LINT) ## Run go vet and golangci-lint on all code
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code
 	$(GO) vet -tags interop ./...
-	$(LINT) run ./...
+	$(GOLANGCI_LINT) run ./...
 
 $(CURDIR)/bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -133,11 +133,11 @@ func TestMissingReports(t *testing.T) {
 
 func TestRetriesBackOffUntilTheWindowIsOver(t *testing.T) {
 	delivery := &api.Delivery{Endpoint: "https://requester.example"}
-	for _, seconds := range []time.Duration{2, 4, 8, 16, 32, 60, 60} {
+	for _, seconds := range []float64{2, 4, 8, 16, 32, 60, 60} {
 		delivery = afterAttempt(*delivery, attempt{err: errors.New("down")}, "uid", start)
-		wait := nextAttempt(delivery, "uid").Sub(start)
-		require.GreaterOrEqual(t, wait, seconds*time.Second)
-		require.Less(t, wait, seconds*1200*time.Millisecond)
+		wait := nextAttempt(delivery, "uid").Sub(start).Seconds()
+		require.GreaterOrEqual(t, wait, seconds)
+		require.Less(t, wait, seconds*1.2)
 	}
 	require.NotEqual(t, backoff(1, "one"), backoff(1, "other"), "Bids that fail together do not retry together")
 	asked := afterAttempt(*delivery, attempt{err: errors.New("busy"), retryAfter: 90 * time.Second}, "uid", start)
