@@ -15,7 +15,7 @@ import (
 )
 
 // recreateTimeout bounds the steps between deleting an export and having it back, which Ctrl-C does not cut short.
-const recreateTimeout = time.Minute
+const recreateTimeout = 2 * time.Minute
 
 // recreateExport has an export take the identity that is now in its Secret. kcp fixes the identity when an
 // export is made, and where a schema's objects are stored when that schema is first used; so both are made anew.
@@ -42,12 +42,18 @@ func (w *workspace) recreateExport(ctx context.Context, saved BackupIdentity) er
 			fresh = append(fresh, &apisv1alpha1.APIResourceSchema{ObjectMeta: reborn(s), Spec: s.Spec})
 		}
 	}
-	// The export goes first and returns last, so that no binding pairs a new schema with the old identity.
-	doomed = append([]client.Object{old}, doomed...)
+	// The export returns last, so that no binding pairs a new schema with the old identity.
+	// It also goes last, so that its going shows that the schemas' has been noticed too.
+	doomed = append(doomed, old)
 	fresh = append(fresh, &apisv1alpha1.APIExport{ObjectMeta: reborn(old), Spec: old.Spec})
 
+	served, err := w.tenants(ctx, old)
+	if err != nil {
+		return err
+	}
+
 	w.say("%s: re-creating the export under identity %s", saved.Export, shortHash(saved.Hash))
-	if err := w.swap(ctx, doomed, fresh); err != nil {
+	if err := w.swap(ctx, doomed, fresh, served); err != nil {
 		w.printManifests(fresh)
 		return fmt.Errorf("re-creating export %s: %w; create what is missing from the manifests above, then restore again", saved.Export, err)
 	}
@@ -61,7 +67,7 @@ func reborn(obj client.Object) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: obj.GetName(), Labels: obj.GetLabels(), Annotations: obj.GetAnnotations()}
 }
 
-func (w *workspace) swap(ctx context.Context, doomed, fresh []client.Object) error {
+func (w *workspace) swap(ctx context.Context, doomed, fresh []client.Object, served tenants) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recreateTimeout)
 	defer cancel()
 	for _, obj := range doomed {
@@ -69,6 +75,7 @@ func (w *workspace) swap(ctx context.Context, doomed, fresh []client.Object) err
 			return err
 		}
 	}
+	served.awaitWithdrawal(ctx)
 	for _, obj := range fresh {
 		err := poll.Until(ctx, func(ctx context.Context) (string, error) {
 			switch err := w.Create(ctx, obj); {
@@ -85,6 +92,23 @@ func (w *workspace) swap(ctx context.Context, doomed, fresh []client.Object) err
 		}
 	}
 	return nil
+}
+
+// awaitWithdrawal waits until no shard serves a deleted export. Virtual workspaces read kcp's cache
+// server, which keeps its old copy of an object for good if that returns before its deletion was copied.
+func (t tenants) awaitWithdrawal(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, recreateTimeout/2)
+	defer cancel()
+	for _, s := range t {
+		// Whatever comes of the wait, the export must be put back.
+		_ = poll.Until(ctx, func(ctx context.Context) (string, error) {
+			bindings := s.client.Resource(apisv1alpha1.SchemeGroupVersion.WithResource("apibindings"))
+			if _, err := bindings.List(ctx, metav1.ListOptions{Limit: 1}); err == nil {
+				return s.url + " still serves the export", nil
+			}
+			return "", nil
+		})
+	}
 }
 
 func (w *workspace) printManifests(objects []client.Object) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kcp-tender/tender/internal/installation"
@@ -44,9 +46,27 @@ func backUp(t *testing.T, ws *framework.Workspace) string {
 // kept, kcp would go on showing tenants their objects until it restarted.
 func lose(t *testing.T, ws *framework.Workspace, export string) {
 	t.Helper()
-	remove(t, ws, &apisv1alpha1.APIExport{ObjectMeta: named(export)}, identitySecret(export))
+	endpoints := get(t, ws, &apisv1alpha1.APIExportEndpointSlice{ObjectMeta: named(export)}).Status.APIExportEndpoints
 	for _, name := range schemaNames(t, ws) {
 		remove(t, ws, &apisv1alpha1.APIResourceSchema{ObjectMeta: named(name)})
+	}
+	remove(t, ws, &apisv1alpha1.APIExport{ObjectMeta: named(export)}, identitySecret(export))
+
+	// kcp's cache server would keep the old export for good, were it made again within a moment.
+	admin, err := rest.HTTPClientFor(ws.Config)
+	require.NoError(t, err)
+	for _, endpoint := range endpoints {
+		framework.Eventually(t, "the export is withdrawn", func(context.Context) error {
+			reply, err := admin.Get(endpoint.URL + "/clusters/*/apis/apis.kcp.io/v1alpha1/apibindings")
+			if err != nil {
+				return err
+			}
+			defer reply.Body.Close()
+			if reply.StatusCode == http.StatusOK {
+				return errors.New("it is still served")
+			}
+			return nil
+		})
 	}
 }
 
@@ -146,7 +166,8 @@ func TestRestoreIntoARecreatedExportBringsBackEveryObject(t *testing.T) {
 	for tenant, obj := range stored {
 		requireStill(t, tenant, obj)
 	}
-	require.Equal(t, 2, *decode[provider.Status](t, ws.Tender(t, "status", "-o", "json").Succeeds(t)).Exports[0].Resources[0].Objects)
+	status := decode[provider.Status](t, ws.Tender(t, "status", "-o", "json").Succeeds(t)).Exports[0]
+	require.Equal(t, new(2), status.Resources[0].Objects, "through the virtual workspace: %v", status.Problems)
 
 	// Another workspace's backup must not displace an identity in use.
 	other := framework.NewWorkspace(t)
