@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -12,6 +14,9 @@ import (
 	"github.com/kcp-tender/tender/controllers"
 	"github.com/kcp-tender/tender/internal/service"
 )
+
+// gcPercent is below Go's default because the heap is mostly caches, and the process mostly waits for kcp.
+const gcPercent = 50
 
 func newRunCommand(g *globals) *cobra.Command {
 	options := service.DefaultOptions()
@@ -44,6 +49,9 @@ answers calls. Give them all the same --public-url.`,
 			logger := logr.FromSlogHandler(handler)
 			klog.SetLogger(logger)
 			log.SetLogger(logger)
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
+			}
 			return service.Run(logr.NewContext(cmd.Context(), logger), options, controllers.Exports)
 		},
 	}

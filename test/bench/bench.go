@@ -59,7 +59,7 @@ func newBench(ctx context.Context, o options) (*bench, error) {
 	return b, os.Setenv(framework.KubeconfigVariable, kubeconfig)
 }
 
-// close ends our kcp first, which spares it the deletion of every workspace.
+// close ends our kcp, whose data is of no more use.
 func (b *bench) close() {
 	if b.server != nil {
 		b.server.Kill()

@@ -82,7 +82,7 @@ func (b *bench) floorOf(p *framework.Provider, tenants []*framework.Workspace) (
 	return f, nil
 }
 
-// release removes finalizers that no controller is left to remove, so that a kcp which is not ours can delete the workspaces.
+// release removes finalizers that no controller is left to remove, so that the owner of a kcp which is not ours can delete the workspaces.
 func (f *floor) release() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
