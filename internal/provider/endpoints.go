@@ -55,8 +55,20 @@ func (w *workspace) coversAllShards(slice *apisv1alpha1.APIExportEndpointSlice, 
 }
 
 // ensureSlice gives an export the slice that the controller watches, unless kcp has.
-func (w *workspace) ensureSlice(ctx context.Context, export string) error {
-	slice := &apisv1alpha1.APIExportEndpointSlice{ObjectMeta: named(export)}
-	slice.Spec.APIExport.Name = export
+func (w *workspace) ensureSlice(ctx context.Context, name string) error {
+	// kcp admits a slice by its own cache of exports. Once this one has conditions, it is there.
+	var export *apisv1alpha1.APIExport
+	err := poll.Until(ctx, func(ctx context.Context) (awaited string, err error) {
+		if export, err = w.requireExport(ctx, name); err == nil && len(export.Status.Conditions) == 0 {
+			awaited = "kcp has not seen export " + name
+		}
+		return awaited, err
+	})
+	if err != nil {
+		return err
+	}
+	slice := &apisv1alpha1.APIExportEndpointSlice{ObjectMeta: named(name)}
+	// Newer kcp adds a shard's URL at its first binding only if the slice spells the path as bindings do.
+	slice.Spec.APIExport = apisv1alpha1.ExportBindingReference{Path: export.Annotations[pathAnnotation], Name: name}
 	return createIfAbsent(ctx, w, slice)
 }

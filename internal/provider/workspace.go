@@ -75,7 +75,7 @@ func (w *workspace) find(ctx context.Context, obj client.Object) (bool, error) {
 
 // explain adds what to do to the errors that a wrong workspace or user causes.
 func (w *workspace) explain(err error) error {
-	if apierrors.IsForbidden(err) || meta.IsNoMatchError(err) {
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		return fmt.Errorf("%w (check that workspace %s exists on a kcp and that you administer it)", err, w.path)
 	}
 	return err

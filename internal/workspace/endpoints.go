@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/kcp-tender/tender/internal/connect"
 )
 
 // followSlice reports the URLs of the export's endpoint slice each time they
@@ -39,7 +41,9 @@ func (m *Manager) watchSlice(ctx context.Context, provider client.WithWatch, rep
 	if apierrors.IsNotFound(err) {
 		// Before v0.29, kcp does not bring a deleted slice back.
 		log.FromContext(ctx).Info("Re-creating the endpoint slice")
-		slice.Spec.APIExport.Name = m.options.Export
+		// Newer kcp adds a shard's URL at its first binding only if the slice spells the path as bindings do.
+		path, _ := connect.Path(m.config)
+		slice.Spec.APIExport = apisv1alpha1.ExportBindingReference{Path: path.String(), Name: m.options.Export}
 		err = client.IgnoreAlreadyExists(provider.Create(ctx, slice))
 	}
 	if err != nil {

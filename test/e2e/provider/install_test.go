@@ -67,7 +67,8 @@ func TestInstallGivesTheControllerTheLeastRights(t *testing.T) {
 	controller, err := connect.Client(cfg)
 	require.NoError(t, err)
 	slice := &apisv1alpha1.APIExportEndpointSlice{ObjectMeta: named(market)}
-	slice.Spec.APIExport.Name = market
+	slice.Spec.APIExport = apisv1alpha1.ExportBindingReference{Path: ws.Path.String(), Name: market}
+	require.Equal(t, slice.Spec, get(t, ws, slice.DeepCopy()).Spec, "without the path, newer kcp never fills the slice")
 	require.NoError(t, ws.Client.Delete(t.Context(), slice))
 	// Newer kcp may bring the slice back first.
 	require.NoError(t, client.IgnoreAlreadyExists(controller.Create(t.Context(), slice)))
