@@ -38,6 +38,9 @@ const (
 	// KubeconfigVariable names an administrator's kubeconfig for the kcp that tests share.
 	// They make their workspaces inside the one that it points at.
 	KubeconfigVariable = "TENDER_TEST_KUBECONFIG"
+	// ImpersonatorVariable names a kubeconfig in system:masters for the same kcp. Newer kcp confines
+	// a user whom anyone else impersonates to one workspace, from which nothing can be bound.
+	ImpersonatorVariable = "TENDER_TEST_IMPERSONATOR"
 	// BinaryVariable names the tender binary under test.
 	BinaryVariable = "TENDER_TEST_BINARY"
 )
@@ -113,12 +116,25 @@ var sharedKCP = sync.OnceValues(func() (*rest.Config, error) {
 	if path := os.Getenv(KubeconfigVariable); path != "" {
 		return connect.Flags{Kubeconfig: path}.Config()
 	}
-	server, err := CreateKCP(context.Background(), 1)
+	return CreateSharedKCP(context.Background())
+})
+
+// CreateSharedKCP starts the kcp that tests share, sets ImpersonatorVariable, and returns its administrator.
+func CreateSharedKCP(ctx context.Context) (*rest.Config, error) {
+	server, err := CreateKCP(ctx, 1)
 	if err != nil {
 		return nil, err
 	}
-	return server.Admin(), nil
-})
+	impersonator, err := server.User("impersonator", "system:masters")
+	if err != nil {
+		return nil, err
+	}
+	path, err := WriteKubeconfig(impersonator)
+	if err != nil {
+		return nil, err
+	}
+	return server.Admin(), os.Setenv(ImpersonatorVariable, path)
+}
 
 // NewKCP starts a kcp for one test, which may stop, freeze and start its shards.
 // With several shards it has a front proxy. It is costly: use the shared one if you can.

@@ -3,6 +3,7 @@ package framework
 import (
 	"context"
 	"crypto/rand"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -124,6 +125,13 @@ func WriteKubeconfig(cfg *rest.Config) (string, error) {
 func (w *Workspace) As(t testing.TB, user string, groups ...string) *Workspace {
 	t.Helper()
 	cfg := rest.CopyConfig(w.Config)
+	if path := os.Getenv(ImpersonatorVariable); path != "" {
+		impersonator, err := connect.Flags{Kubeconfig: path, Workspace: w.Path.String()}.Config()
+		require.NoError(t, err)
+		if impersonator.Host == cfg.Host {
+			cfg = impersonator
+		}
+	}
 	cfg.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
 	view, err := w.through(cfg)
 	require.NoError(t, err)

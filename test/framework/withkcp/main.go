@@ -46,11 +46,11 @@ func run(ctx context.Context, args []string) error {
 		})
 	}
 	provide(framework.KubeconfigVariable, func() (string, error) {
-		server, err := framework.CreateKCP(preparing, 1)
+		admin, err := framework.CreateSharedKCP(preparing)
 		if err != nil {
 			return "", err
 		}
-		return framework.WriteKubeconfig(server.Admin())
+		return framework.WriteKubeconfig(admin)
 	})
 	provide(framework.BinaryVariable, func() (string, error) {
 		return framework.Build(preparing, slices.Contains(args, "-race"))
