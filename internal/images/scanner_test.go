@@ -124,6 +124,7 @@ func TestAListingThatNobodyAwaitsEnds(t *testing.T) {
 		_, err := r.scan(r.request("a", "h.io/stuck"))
 		require.EqualError(t, err, "h.io did not list the tags within the timeout of 1m0s")
 		<-time.After(time.Minute)
+		synctest.Wait()
 		require.Empty(t, r.public.running)
 		require.Zero(t, r.public.ended.Len())
 		require.Empty(t, r.turns.hosts)
@@ -168,6 +169,7 @@ func TestTenantsTakeTurnsAtAHostsRate(t *testing.T) {
 			r.inBackground(r.request("a", fmt.Sprint("h.io/fast", i)))
 		}
 		<-time.After(5*time.Second + time.Millisecond)
+		synctest.Wait()
 		require.EqualValues(t, listingBurst+5*listingsPerSecond, r.asked.Load())
 		require.LessOrEqual(t, r.succeeds(r.request("b", "h.io/fast")), 3*time.Second/listingsPerSecond)
 	})
