@@ -30,7 +30,7 @@ market's calls. It needs only the kubeconfig that "tender install" wrote.
 
 Run several for availability: they divide kcp's shards between them, and each
 answers calls. Give them all the same --public-url.`,
-		Example: `  tender run --kubeconfig tender.kubeconfig --listen :8080 --public-url https://tender.example.com`,
+		Example: `  tender run --kubeconfig tender-controller.kubeconfig --listen :8080 --public-url https://tender.example.com`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if options.Config, err = g.Config(); err != nil {
