@@ -48,7 +48,7 @@ func Setup(desk *trade.Desk) *Controller {
 		},
 		Priority: func(bidder *api.Bidder) fair.Priority {
 			if trade.NotReady(bidder) == nil && bidder.Status.ObservedGeneration == bidder.Generation {
-				return fair.Background
+				return fair.Spare
 			}
 			return fair.Urgent
 		},

@@ -40,12 +40,11 @@ var overheardDropped = promauto.With(metrics.Registry).NewCounter(prometheus.Cou
 // Listener puts the firehose's RFPs before every Bidder, tenant by tenant.
 type Listener struct {
 	controller *Controller
+	pool       *fair.Pool[logicalcluster.Name, overheardRFP]
 
-	mu      sync.Mutex
-	changed *sync.Cond
-	waiting fair.Lanes[logicalcluster.Name, overheardRFP]
+	mu sync.Mutex
+	// backlog counts an RFP until its last try.
 	backlog map[backlogKey]int
-	working map[logicalcluster.Name]int
 }
 
 type overheardRFP struct {
@@ -62,9 +61,11 @@ type backlogKey struct {
 
 // NewListener returns a Listener that runs with the controller.
 func (c *Controller) NewListener() *Listener {
-	l := &Listener{controller: c, backlog: map[backlogKey]int{}, working: map[logicalcluster.Name]int{}}
-	l.changed = sync.NewCond(&l.mu)
-	c.Go(l.run)
+	pool := fair.NewPool[logicalcluster.Name, overheardRFP](listeners, listenersPerTenant)
+	l := &Listener{controller: c, pool: pool, backlog: map[backlogKey]int{}}
+	c.Go(func(ctx context.Context) {
+		pool.Run(ctx, func(_ logicalcluster.Name, item overheardRFP) { l.done(item, isOutage(l.consider(ctx, item))) })
+	})
 	return l
 }
 
@@ -86,8 +87,7 @@ func (l *Listener) Overhear(rfp market.Ref) {
 			continue
 		}
 		l.count(item, 1)
-		l.waiting.Push(cluster, fair.Urgent, item)
-		l.changed.Signal()
+		l.pool.Add(cluster, fair.Urgent, item)
 	}
 }
 
@@ -99,52 +99,15 @@ func (l *Listener) count(item overheardRFP, change int) {
 	}
 }
 
-func (l *Listener) run(ctx context.Context) {
-	var workers sync.WaitGroup
-	for range listeners {
-		workers.Go(func() {
-			for item, ok := l.next(ctx); ok; item, ok = l.next(ctx) {
-				l.done(item, isOutage(l.consider(ctx, item)))
-			}
-		})
-	}
-	<-ctx.Done()
-	l.mu.Lock()
-	l.changed.Broadcast()
-	l.mu.Unlock()
-	workers.Wait()
-}
-
-func (l *Listener) next(ctx context.Context) (overheardRFP, bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for ctx.Err() == nil {
-		if item, ok := l.waiting.Pop(func(cluster logicalcluster.Name) bool { return l.working[cluster] < listenersPerTenant }); ok {
-			l.working[item.bidder.Cluster]++
-			return item, true
-		}
-		l.changed.Wait()
-	}
-	return overheardRFP{}, false
-}
-
-// done frees an RFP's worker. One that is to be tried again keeps its place in the backlog.
+// done follows each try. An RFP that is to be tried again keeps its place in the backlog.
 func (l *Listener) done(item overheardRFP, again bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.working[item.bidder.Cluster]--; l.working[item.bidder.Cluster] == 0 {
-		delete(l.working, item.bidder.Cluster)
-	}
-	if item.tries++; !again || item.tries == overheardTries {
-		l.count(item, -1)
+	if item.tries++; again && item.tries < overheardTries {
+		time.AfterFunc(overheardPause<<(item.tries-1), func() { l.pool.Add(item.bidder.Cluster, fair.Background, item) })
 		return
 	}
-	time.AfterFunc(overheardPause<<(item.tries-1), func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.waiting.Push(item.bidder.Cluster, fair.Background, item)
-		l.changed.Signal()
-	})
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.count(item, -1)
 }
 
 func (l *Listener) consider(ctx context.Context, item overheardRFP) error {

@@ -14,8 +14,10 @@ func WithPriority(ctx context.Context, priority Priority) context.Context {
 
 // PriorityOf returns the priority of the work done under ctx: Urgent unless marked.
 func PriorityOf(ctx context.Context) Priority {
-	priority, _ := ctx.Value(priorityKey{}).(Priority)
-	return priority
+	if priority, marked := ctx.Value(priorityKey{}).(Priority); marked {
+		return priority
+	}
+	return Urgent
 }
 
 // Gate is a semaphore whose waiters are served tenant by tenant.
@@ -76,9 +78,7 @@ func (g *Gate[K]) Waiting() int {
 
 func (g *Gate[K]) release(tenant K) {
 	g.free++
-	if g.held[tenant]--; g.held[tenant] == 0 {
-		delete(g.held, tenant)
-	}
+	countDown(g.held, tenant)
 	g.admit()
 }
 

@@ -7,16 +7,20 @@ import "container/list"
 type Priority int
 
 const (
+	// Immediate is the answer to a call that will not be made again.
+	Immediate Priority = iota
 	// Urgent is work that somebody is waiting for.
-	Urgent Priority = iota
+	Urgent
 	// Background is work that can wait: retries, polls and clean-up.
 	Background
+	// Spare is work that only informs: Events and counts.
+	Spare
 	priorities
 )
 
-// backgroundTurn is how often background work gets a turn although urgent work
-// waits, so that a stream of one tenant's urgent work cannot starve the rest.
-const backgroundTurn = 5
+// lowerTurn is how often one of the lower priorities gets a turn although more
+// pressing work waits, so that a stream of one tenant's urgent work cannot starve the rest.
+const lowerTurn = 5
 
 // Lanes holds one line of items for each tenant and priority, and serves the
 // tenants in rotation. Its zero value is ready; it is not safe for concurrent use.
@@ -77,9 +81,15 @@ func (l *Lanes[K, T]) Remove(ticket Ticket[K, T]) T {
 
 // Pop returns the next item of the next tenant that mayServe admits.
 func (l *Lanes[K, T]) Pop(mayServe func(K) bool) (item T, ok bool) {
-	order := [...]Priority{Urgent, Background}
-	if l.turn%backgroundTurn == backgroundTurn-1 {
-		order = [...]Priority{Background, Urgent}
+	order := make([]Priority, 0, priorities)
+	for priority := range priorities {
+		if l.rings[priority].order.Len() > 0 {
+			order = append(order, priority)
+		}
+	}
+	if lower := len(order) - 1; lower > 0 && l.turn%lowerTurn == lowerTurn-1 {
+		favoured := 1 + l.turn/lowerTurn%lower
+		order[0], order[favoured] = order[favoured], order[0]
 	}
 	for _, priority := range order {
 		r := &l.rings[priority]

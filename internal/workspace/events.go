@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/kcp-dev/logicalcluster/v3"
 	corev1 "k8s.io/api/core/v1"
@@ -64,88 +63,31 @@ func (m *Manager) Event(obj client.Object, eventType, reason, message string) {
 // eventWriter writes one shard's Events, tenant by tenant.
 type eventWriter struct {
 	manager *Manager
-	added   chan struct{}
-
-	mu      sync.Mutex
-	waiting fair.Lanes[logicalcluster.Name, pendingEvent]
-	backlog map[logicalcluster.Name]int
-	writing map[logicalcluster.Name]int
-}
-
-type pendingEvent struct {
-	cluster logicalcluster.Name
-	event   *corev1.Event
+	pool    *fair.Pool[logicalcluster.Name, *corev1.Event]
 }
 
 func newEventWriter(m *Manager) *eventWriter {
-	return &eventWriter{
-		manager: m, added: make(chan struct{}, eventWriters),
-		backlog: map[logicalcluster.Name]int{}, writing: map[logicalcluster.Name]int{},
-	}
+	return &eventWriter{m, fair.NewPool[logicalcluster.Name, *corev1.Event](eventWriters, eventWritersPerTenant)}
 }
 
 func (w *eventWriter) add(cluster logicalcluster.Name, event *corev1.Event) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.backlog[cluster] >= eventBacklog {
+	if w.pool.Backlog(cluster) >= eventBacklog {
 		eventsDropped.WithLabelValues(w.manager.options.Export).Inc()
 		return
 	}
-	w.backlog[cluster]++
-	w.waiting.Push(cluster, fair.Background, pendingEvent{cluster, event})
-	signal(w.added)
-}
-
-func (w *eventWriter) next() (pendingEvent, bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	pending, ok := w.waiting.Pop(func(cluster logicalcluster.Name) bool { return w.writing[cluster] < eventWritersPerTenant })
-	if ok {
-		w.writing[pending.cluster]++
-		if w.backlog[pending.cluster]--; w.backlog[pending.cluster] == 0 {
-			delete(w.backlog, pending.cluster)
-		}
-	}
-	return pending, ok
-}
-
-// done follows each next. Its caller asks for the next Event at once, so nobody need be woken.
-func (w *eventWriter) done(cluster logicalcluster.Name) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.writing[cluster]--; w.writing[cluster] == 0 {
-		delete(w.writing, cluster)
-	}
+	w.pool.Add(cluster, fair.Spare, event)
 }
 
 func (w *eventWriter) run(ctx context.Context) {
-	ctx = fair.WithPriority(ctx, fair.Background)
-	var writers sync.WaitGroup
-	defer writers.Wait()
-	for range eventWriters {
-		writers.Go(func() {
-			for ctx.Err() == nil {
-				if pending, ok := w.next(); ok {
-					w.write(ctx, pending)
-					w.done(pending.cluster)
-					continue
-				}
-				select {
-				case <-ctx.Done():
-				case <-w.added:
-				}
-			}
-		})
-	}
-}
-
-func (w *eventWriter) write(ctx context.Context, pending pendingEvent) {
-	c, err := w.manager.Client(pending.cluster)
-	if err == nil {
-		err = c.Create(ctx, pending.event)
-	}
-	if err != nil {
-		eventsDropped.WithLabelValues(w.manager.options.Export).Inc()
-		log.FromContext(ctx).V(1).Info("Dropped an Event", "workspace", pending.cluster, "cause", err.Error())
-	}
+	ctx = fair.WithPriority(ctx, fair.Spare)
+	w.pool.Run(ctx, func(cluster logicalcluster.Name, event *corev1.Event) {
+		c, err := w.manager.Client(cluster)
+		if err == nil {
+			err = c.Create(ctx, event)
+		}
+		if err != nil {
+			eventsDropped.WithLabelValues(w.manager.options.Export).Inc()
+			log.FromContext(ctx).V(1).Info("Dropped an Event", "workspace", cluster, "cause", err.Error())
+		}
+	})
 }

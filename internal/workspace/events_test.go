@@ -1,7 +1,9 @@
 package workspace
 
 import (
+	"context"
 	"testing"
+	"testing/synctest"
 
 	"github.com/kcp-dev/logicalcluster/v3"
 	"github.com/stretchr/testify/require"
@@ -9,20 +11,17 @@ import (
 )
 
 func TestEventsLeaveATenantHalfOfItsWriteSlots(t *testing.T) {
-	w := newEventWriter(nil)
-	for range 10 {
-		w.add("busy", &corev1.Event{})
-	}
-	w.add("quiet", &corev1.Event{})
-	takeAll := func() (taken []logicalcluster.Name) {
-		for pending, ok := w.next(); ok; pending, ok = w.next() {
-			taken = append(taken, pending.cluster)
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		w := newEventWriter(nil)
+		for range 10 {
+			w.add("busy", &corev1.Event{})
 		}
-		return taken
-	}
-	require.ElementsMatch(t, []logicalcluster.Name{"busy", "busy", "quiet"}, takeAll())
-	w.done("quiet")
-	require.Empty(t, takeAll())
-	w.done("busy")
-	require.Equal(t, []logicalcluster.Name{"busy"}, takeAll())
+		w.add("quiet", &corev1.Event{})
+		go w.pool.Run(ctx, func(logicalcluster.Name, *corev1.Event) { <-ctx.Done() })
+		synctest.Wait()
+		require.Equal(t, 10-writeSlotsPerTenant/2, w.pool.Backlog("busy"))
+		require.Zero(t, w.pool.Backlog("quiet"))
+	})
 }

@@ -125,7 +125,7 @@ func (h *hostBudget) take(ctx context.Context) error {
 	}
 	brief, cancel := context.WithTimeout(ctx, maxBudgetWait)
 	defer cancel()
-	if (fair.PriorityOf(ctx) == fair.Background && background.pass(brief) != nil) || all.pass(brief) != nil {
+	if (fair.PriorityOf(ctx) >= fair.Background && background.pass(brief) != nil) || all.pass(brief) != nil {
 		return cmp.Or[error](ctx.Err(), &waitError{"this provider's budget of requests to " + h.host + " is used up for now", maxBudgetWait})
 	}
 	return nil
