@@ -8,6 +8,7 @@ import (
 	"github.com/kcp-dev/logicalcluster/v3"
 
 	api "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
+	"github.com/kcp-tender/tender/internal/fair"
 	"github.com/kcp-tender/tender/internal/market"
 	"github.com/kcp-tender/tender/internal/market/xrpc"
 	"github.com/kcp-tender/tender/internal/trade"
@@ -19,6 +20,7 @@ var errUnknownBid = xrpc.Errorf(http.StatusNotFound, "UnknownBid", "this Bidder 
 // SubmitAccept wins a Bid, and answers with its receipt. Any replica may answer: it relies on guarded writes alone.
 func (c *Controller) SubmitAccept(ctx context.Context, to xrpc.Address, _ string, input market.SubmitAcceptInput) (market.SubmitAcceptOutput, error) {
 	var none market.SubmitAcceptOutput
+	ctx = fair.WithPriority(ctx, fair.Immediate)
 	a, err := c.loadAccept(ctx, input.Ref())
 	if err != nil {
 		return none, err
@@ -58,21 +60,26 @@ func (c *Controller) SubmitEvent(ctx context.Context, to xrpc.Address, caller st
 	} else if err != nil {
 		return none, err
 	}
-	p, _, err := c.findBid(ctx, to, contract.Bid, caller)
-	if err != nil {
+	// The event may have been found in the repository first, and the finished Bid deleted since.
+	err = unknownIfGone(c.endOnRequest(ctx, to, caller, receipt.Ref(), contract.Bid, endRequest{api.RecordRef(input.Ref()), api.RecordRef(event.Payload)}))
+	if err != nil && !errors.Is(err, errUnknownBid) {
 		return none, err
 	}
+	return market.SubmitRecordOutput{OK: true}, nil
+}
+
+func (c *Controller) endOnRequest(ctx context.Context, to xrpc.Address, caller string, receipt, bid market.Ref, request endRequest) error {
+	p, _, err := c.findBid(ctx, to, bid, caller)
+	if err != nil {
+		return err
+	}
 	if err := p.refresh(ctx); err != nil {
-		return none, unknownIfGone(err)
+		return err
 	}
 	if p.bid.Status.Phase != api.PhaseWon {
-		return none, xrpc.InvalidRequest("the receipt is not that of a contract")
+		return xrpc.InvalidRequest("the receipt is not that of a contract")
 	}
-	ended := contractFacts{receipt: new(api.RecordRef(receipt.Ref())), endRequest: &endRequest{api.RecordRef(input.Ref()), api.RecordRef(event.Payload)}}
-	if err := p.commit(ctx, facts{contractFacts: ended}); err != nil {
-		return none, unknownIfGone(err)
-	}
-	return market.SubmitRecordOutput{OK: true}, nil
+	return p.commit(ctx, facts{contractFacts: contractFacts{receipt: new(api.RecordRef(receipt)), endRequest: &request}})
 }
 
 // ownRecord reads a record from the repository of the Bidder that was called.

@@ -25,7 +25,9 @@ func (d *Desk) Reserve(ctx context.Context, bidder *api.Bidder, bid *api.Bid, ma
 	if err != nil {
 		return err
 	}
-	// Within one replica, taking turns is cheaper than losing rounds.
+	// Within one replica, taking turns is cheaper than losing rounds, and whoever has the turn reserves for those who wait.
+	own := api.Reservation{UID: bid.UID, Bid: bid.Name, CPUs: machine.CPUs, MemoryBytes: machine.MemoryBytes}
+	defer d.wishes.add(req, &own)()
 	release, err := d.reserving.take(ctx, req)
 	if err != nil {
 		return err
@@ -44,7 +46,7 @@ func (d *Desk) Reserve(ctx context.Context, bidder *api.Bidder, bid *api.Bid, ma
 			}
 		}
 		held := d.Unreleased(bidder)
-		if slices.ContainsFunc(held, func(r api.Reservation) bool { return r.UID == bid.UID }) {
+		if holds(held, own) {
 			return nil
 		}
 		bidder.Status.Reservations = held
@@ -53,13 +55,27 @@ func (d *Desk) Reserve(ctx context.Context, bidder *api.Bidder, bid *api.Bid, ma
 		} else if full != nil {
 			continue
 		}
-		bidder.Status.Reservations = append(held, api.Reservation{UID: bid.UID, Bid: bid.Name, CPUs: machine.CPUs, MemoryBytes: machine.MemoryBytes})
-		bidder.Status.InUse = decide.Usage(bidder.Status.Reservations)
+		addIfRoom(bidder, own)
+		for _, wanted := range d.wishes.of(req) {
+			addIfRoom(bidder, *wanted)
+		}
 		if err = kube.Status().Update(ctx, bidder); !apierrors.IsConflict(err) {
 			return err
 		}
 	}
 	return err
+}
+
+func holds(reservations []api.Reservation, wanted api.Reservation) bool {
+	return slices.ContainsFunc(reservations, func(r api.Reservation) bool { return r.UID == wanted.UID })
+}
+
+func addIfRoom(bidder *api.Bidder, wanted api.Reservation) {
+	machine := market.Resources{CPUs: wanted.CPUs, MemoryBytes: wanted.MemoryBytes}
+	if status := &bidder.Status; !holds(status.Reservations, wanted) && decide.Room(bidder, machine) == nil {
+		status.Reservations = append(status.Reservations, wanted)
+		status.InUse = decide.Usage(status.Reservations)
+	}
 }
 
 // Unreleased returns a Bidder's reservations without those of finished Bids. A

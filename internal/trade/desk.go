@@ -37,6 +37,7 @@ type Desk struct {
 	keys      *keys
 	accounts  accounts
 	reserving turns
+	wishes    wishes
 	onTrouble func(workspace.Request)
 }
 

@@ -104,6 +104,8 @@ func TestAWinFromPublishingToCleanUp(t *testing.T) {
 	trader.Patch(t, bid, `{"spec":{"ttlSecondsAfterFinished":0}}`)
 	framework.WaitGone(t, trader.Client, bid)
 	require.Len(t, trader.Account.Records(market.NSIDBid), 1, "a win's records stay")
+	_, err = buyer.End(t.Context(), contract)
+	require.NoError(t, err, "an end that arrives after the Bid has gone is acknowledged")
 }
 
 func TestALoserIsWithdrawnAfterItsTTL(t *testing.T) {

@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,13 +34,8 @@ func createWhenServed(t *testing.T, ws *framework.Workspace, obj client.Object) 
 
 // metric adds up the samples of a replica whose name and labels match pattern.
 func metric(t *testing.T, replica *framework.Replica, pattern string) (sum float64) {
-	response, err := http.Get(replica.OpsURL + "/metrics")
-	require.NoError(t, err)
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	for _, sample := range regexp.MustCompile(`(?m)^`+pattern+`\S* (\S+)$`).FindAllSubmatch(page, -1) {
-		value, err := strconv.ParseFloat(string(sample[1]), 64)
+	for _, sample := range trading.Scrape(t, replica, pattern+`\S* \S+`) {
+		value, err := strconv.ParseFloat(strings.Fields(sample)[1], 64)
 		require.NoError(t, err)
 		sum += value
 	}

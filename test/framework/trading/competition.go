@@ -2,7 +2,9 @@ package trading
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"testing"
@@ -68,8 +70,7 @@ func (c *Competition) Run(t testing.TB) {
 		free[first.Repo()]--
 		winners[rfps[i].URI] = first.Repo()
 		mu.Unlock()
-		_, err := c.Buyer.Accept(ctx, first, requester.AcceptOptions{})
-		return err
+		return c.accept(ctx, first)
 	})
 	for i, trader := range c.traders {
 		requireOutcome(t, trader, winners, competitionRooms[i])
@@ -100,6 +101,19 @@ func (c *Competition) post(ctx context.Context) (market.Ref, error) {
 		}
 	}
 	return rfp.Ref(), calls.Wait()
+}
+
+// accept asks again after a 503, which is what a Bidder answers when its kcp is too busy.
+func (c *Competition) accept(ctx context.Context, bid requester.Bid) error {
+	accept, err := c.Buyer.WriteAccept(ctx, bid.Fields.RFP, bid.Ref(), requester.AcceptOptions{})
+	for err == nil {
+		_, err = c.Buyer.DeliverAccept(ctx, bid.Fields.SubmitAccept, accept)
+		if refusal, refused := errors.AsType[*requester.Refusal](err); !refused || refusal.Status != http.StatusServiceUnavailable {
+			break
+		}
+		err = ctx.Err()
+	}
+	return err
 }
 
 func together(t testing.TB, count int, step func(ctx context.Context, i int) error) {
