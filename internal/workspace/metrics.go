@@ -19,6 +19,11 @@ var (
 		Name: "tender_kcp_requests_total",
 		Help: "Requests to kcp, by verb (read, watch, write, or event for a written Event) and status code.",
 	}, []string{"export", "verb", "code"})
+	kcpWriteTime = register.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "tender_kcp_write_seconds",
+		Help:    "Time that kcp takes to answer a write, without the wait for a turn.",
+		Buckets: prometheus.ExponentialBuckets(0.008, 2, 11),
+	}, []string{"export"})
 	queueWait = register.NewHistogramVec(prometheus.HistogramOpts{
 		Name:    "tender_queue_wait_seconds",
 		Help:    "Time from a request being ready until a worker takes it.",
@@ -70,6 +75,9 @@ func (c *requestCounter) RoundTrip(req *http.Request) (*http.Response, error) {
 		verb = "read"
 	case req.Method == http.MethodPost && strings.HasSuffix(req.URL.Path, "/events"):
 		verb = "event"
+	}
+	if req.Method != http.MethodGet {
+		defer prometheus.NewTimer(kcpWriteTime.WithLabelValues(c.export)).ObserveDuration()
 	}
 	response, err := c.next.RoundTrip(req)
 	code := "none"

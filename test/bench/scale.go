@@ -127,6 +127,15 @@ func measureLateness(ctx context.Context, s *session, held, seconds int) error {
 	}
 	defer s.tender.profileCPU(ctx, seconds)()
 
+	before, err := s.tender.metrics(ctx)
+	if err != nil {
+		return err
+	}
+	cpuBefore, err := s.tender.cpu()
+	if err != nil {
+		return err
+	}
+
 	late := map[api.BidPhase][]time.Duration{}
 	for _, d := range deadlines {
 		at, err := s.seen.await(ctx, d.bid, d.phase)
@@ -138,9 +147,20 @@ func measureLateness(ctx context.Context, s *session, held, seconds int) error {
 		}
 		late[d.phase] = append(late[d.phase], at.Sub(d.at))
 	}
+	window := time.Since(start)
+	cpuAfter, err := s.tender.cpu()
+	if err != nil {
+		return err
+	}
+	after, err := s.tender.metrics(ctx)
+	if err != nil {
+		return err
+	}
 	ttl, expiry := percentile(late[gone], 99), percentile(late[api.PhaseExpired], 99)
-	s.bench.record(lateness, max(ttl, expiry) <= time.Second, "p99 %s for TTL, %s for expiry; %d Bids held, %d due a second for %d s",
-		ms(ttl), ms(expiry), held, duePerSecond, seconds)
+	s.bench.record(lateness, max(ttl, expiry) <= time.Second,
+		"p99 %s for TTL, %s for expiry (medians %s and %s); %d Bids held, %d due a second for %d s; kcp answered 99%% of the writes within %s, and Tender used %.0f%% of a core",
+		ms(ttl), ms(expiry), ms(percentile(late[gone], 50)), ms(percentile(late[api.PhaseExpired], 50)), held, duePerSecond, seconds,
+		ms(after.p99Since(before, "tender_kcp_write_seconds")), 100*ratio(cpuAfter-cpuBefore, window))
 	return nil
 }
 

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -197,4 +200,24 @@ func (m metrics) sum(name string, labels ...string) float64 {
 		}
 	}
 	return total
+}
+
+// p99Since returns the bucket bound below which a histogram's 99th percentile has lain since an earlier reading.
+// It is the longest duration if no bucket holds that many.
+func (m metrics) p99Since(earlier metrics, name string) time.Duration {
+	within, total := map[float64]float64{}, 0.0
+	for sign, family := range map[float64]*dto.MetricFamily{1: m[name], -1: earlier[name]} {
+		for _, series := range family.GetMetric() {
+			total += sign * float64(series.GetHistogram().GetSampleCount())
+			for _, bucket := range series.GetHistogram().GetBucket() {
+				within[bucket.GetUpperBound()] += sign * float64(bucket.GetCumulativeCount())
+			}
+		}
+	}
+	for _, bound := range slices.Sorted(maps.Keys(within)) {
+		if within[bound] >= 0.99*total && !math.IsInf(bound, 1) {
+			return time.Duration(bound * float64(time.Second))
+		}
+	}
+	return math.MaxInt64
 }
