@@ -1,0 +1,21 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func init() { moreTenantCommands = append(moreTenantCommands, newFleetCommand) }
+
+var moreFleetCommands []func(*globals) *cobra.Command
+
+func newFleetCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "fleet",
+		Short: "Register workspaces as Clusters, and plan a repository's rollout over them",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newFleetPlanCommand(g))
+	for _, more := range moreFleetCommands {
+		cmd.AddCommand(more(g))
+	}
+	return cmd
+}
