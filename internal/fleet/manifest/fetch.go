@@ -11,6 +11,7 @@ import (
 
 	"github.com/kcp-tender/tender/apis/fleet/v1alpha1"
 	"github.com/kcp-tender/tender/internal/delivery/render"
+	"github.com/kcp-tender/tender/internal/delivery/render/stored"
 	"github.com/kcp-tender/tender/internal/delivery/source"
 	"github.com/kcp-tender/tender/internal/fleet/chart"
 )
@@ -74,28 +75,27 @@ func (f fetcher) locate(ctx context.Context, address chart.Address) (render.Loca
 }
 
 func (f fetcher) Git(ctx context.Context, url, revision string) (render.Checkout, func(), error) {
-	return recently(func(age time.Duration) (*source.Checkout, error) {
-		return f.Sources.Git(ctx, source.GitRequest{Repository: f.repository(url), Revision: revision, MaxAge: age})
-	})
+	return recently(f, func(from stored.Fetcher) (render.Checkout, func(), error) { return from.Git(ctx, url, revision) })
 }
 
 func (f fetcher) Chart(ctx context.Context, url, name, version string) (render.Location, func(), error) {
-	checkout, release, err := recently(func(age time.Duration) (*source.Checkout, error) {
-		return f.Sources.Chart(ctx, source.ChartRequest{Repository: f.repository(url), Chart: name, Version: version, MaxAge: age})
-	})
-	return render.Location{Checkout: checkout}, release, err
+	return recently(f, func(from stored.Fetcher) (render.Location, func(), error) { return from.Chart(ctx, url, name, version) })
 }
 
 // recently takes a remembered listing, unless what is wanted is newer than it.
-func recently(fetch func(age time.Duration) (*source.Checkout, error)) (render.Checkout, func(), error) {
-	checkout, err := fetch(listingAge)
+func recently[T any](f fetcher, fetch func(stored.Fetcher) (T, func(), error)) (T, func(), error) {
+	from := stored.Fetcher{
+		Store: f.Sources, Tenant: f.Tenant, MaxAge: listingAge,
+		Authorize: func(_ context.Context, url string) (source.Credentials, error) {
+			return f.repository(url).Credentials, nil
+		},
+	}
+	found, release, err := fetch(from)
 	if errors.Is(err, source.ErrNotFound) {
-		checkout, err = fetch(source.FailureMemory)
+		from.MaxAge = source.FailureMemory
+		return fetch(from)
 	}
-	if err != nil {
-		return render.Checkout{}, nil, err
-	}
-	return render.Checkout{ID: checkout.ID, Dir: checkout.Dir}, checkout.Release, nil
+	return found, release, err
 }
 
 func (f fetcher) repository(url string) source.Repository {

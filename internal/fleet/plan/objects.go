@@ -46,7 +46,7 @@ func (p planner) render(ctx context.Context, b *bundle.Bundle, options *v1alpha1
 		return nil, err
 	}
 	for _, place := range result.Skipped {
-		warn("%s is not deployed, since it is not a Kubernetes object", place)
+		warn("left out, as it holds no Kubernetes object: %s", place)
 	}
 	if err := manifest.Place(result.Objects, options, likelyNamespaced); err != nil {
 		return nil, err

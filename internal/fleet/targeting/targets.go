@@ -11,6 +11,9 @@ import (
 	"github.com/kcp-tender/tender/apis/fleet/v1alpha1"
 )
 
+// MaxOptionsBytes bounds the options of all of a bundle's clusters together, as JSON.
+const MaxOptionsBytes = 64 << 20
+
 // Target is a chosen cluster and what it gets.
 type Target struct {
 	Cluster Cluster
@@ -40,10 +43,17 @@ func Match(settings *v1alpha1.BundleSettings, chosen []v1alpha1.GitTarget, clust
 		}
 	}
 	var targets []Target
+	size := 0
 	for _, cluster := range clusters {
-		if slices.ContainsFunc(choosers, func(m Matcher) bool { return m.Matches(cluster) }) {
-			targets = append(targets, customize(settings, customizers, cluster))
+		if !slices.ContainsFunc(choosers, func(m Matcher) bool { return m.Matches(cluster) }) {
+			continue
 		}
+		target := customize(settings, customizers, cluster)
+		encoded, _ := json.Marshal(&target.Options)
+		if size += len(encoded); size > MaxOptionsBytes {
+			return nil, fmt.Errorf("the options of all clusters together are over the limit of %d MiB; move values into the chart", MaxOptionsBytes>>20)
+		}
+		targets = append(targets, target)
 	}
 	return targets, nil
 }

@@ -1,0 +1,3 @@
+greeting: Hello
+region: ""
+workers: 1
