@@ -117,7 +117,7 @@ func TestSSHChecksKeysBothWays(t *testing.T) {
 	requireFails(t, try(Credentials{SSHKey: key}), ErrInvalid, "no key for "+host)
 	requireFails(t, try(Credentials{SSHKey: key, KnownHosts: other.KnownHosts()}), ErrInvalid, "no key for "+host)
 	require.ErrorContains(t, try(Credentials{SSHKey: key, KnownHosts: []byte(host + " " + otherKey)}), "not one that the known hosts accept")
-	requireFails(t, try(Credentials{SSHKey: key, KnownHosts: []byte("# comment\nrubbish\n")}), ErrInvalid, "cannot be read: line 2")
+	requireFails(t, try(Credentials{SSHKey: key, KnownHosts: []byte("# comment\nrubbish\n")}), ErrInvalid, "cannot be read: no valid entries, line 2")
 	requireFails(t, try(Credentials{SSHKey: key, KnownHosts: []byte("*a*a*b " + otherKey)}), ErrInvalid, "limit of one *")
 	requireFails(t, try(Credentials{SSHKey: other.SSHKey(), KnownHosts: known}), ErrDenied, "does not accept the SSH key")
 	requireFails(t, try(Credentials{KnownHosts: known}), ErrDenied, "needs a private key")

@@ -167,7 +167,7 @@ func (s *Store) readKnownHosts(e endpoint) (*knownhosts.HostKeyDB, error) {
 	defer file.discard()
 	known, err := knownhosts.NewDB(file.file.Name())
 	if err != nil {
-		return nil, fail(ErrInvalid, "the known hosts cannot be read: %s", strings.ReplaceAll(err.Error(), "knownhosts: "+file.file.Name()+":", "line "))
+		return nil, fail(ErrInvalid, "the known hosts cannot be read: %s", strings.NewReplacer("knownhosts: ", "", file.file.Name()+": ", "", file.file.Name(), "").Replace(err.Error()))
 	}
 	return known, nil
 }
