@@ -20,8 +20,8 @@ type Mistake struct {
 	Message string `json:"message"`
 }
 
-// String has the form file:line: field: message.
-func (m Mistake) String() string {
+// Error has the form file:line: field: message.
+func (m Mistake) Error() string {
 	var parts []string
 	if m.Line > 0 {
 		parts = append(parts, fmt.Sprintf("%s:%d", m.File, m.Line))
@@ -40,7 +40,7 @@ type Mistakes []Mistake
 func (ms Mistakes) Error() string {
 	lines := make([]string, len(ms))
 	for i, m := range ms {
-		lines[i] = m.String()
+		lines[i] = m.Error()
 	}
 	return strings.Join(lines, "; ")
 }

@@ -19,6 +19,9 @@ import (
 // listingAge is how long one listing of a chart's versions or a repository's refs serves every cluster.
 const listingAge = 15 * time.Minute
 
+// missingAge is how long a listing that lacks something serves them.
+const missingAge = 5 * time.Second
+
 // Pin makes the bundle's remote charts exact: a range becomes a version and a branch a commit.
 // A new chart then reaches clusters through a rollout, and never because one of them is rendered again.
 // A customization that says anything of the chart takes the rest of its address from the bundle.
@@ -92,7 +95,7 @@ func recently[T any](f fetcher, fetch func(stored.Fetcher) (T, func(), error)) (
 	}
 	found, release, err := fetch(from)
 	if errors.Is(err, source.ErrNotFound) {
-		from.MaxAge = source.FailureMemory
+		from.MaxAge = missingAge
 		return fetch(from)
 	}
 	return found, release, err
