@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// failureMemory is how long a failure answers for a server, so that many callers cost a broken one a single request.
-	failureMemory = 5 * time.Second
+	// FailureMemory is how long a failure answers for a server, so that many callers cost a broken one a single request.
+	FailureMemory = 5 * time.Second
 	// answerBytes is the memory that an answer takes beside its value, an error's text included.
 	answerBytes = 2048
 )
@@ -118,7 +118,7 @@ func (m *memo[V]) serves(a *answer[V], since time.Time) bool {
 		return m.lasting || a.began.After(since)
 	}
 	// What was too large will be again, and is the dearest to find out.
-	return a.began.After(since) && (!a.told || errors.Is(a.err, ErrLimit) || time.Since(a.ended) < failureMemory)
+	return a.began.After(since) && (!a.told || errors.Is(a.err, ErrLimit) || time.Since(a.ended) < FailureMemory)
 }
 
 func (m *memo[V]) land(k key, a *answer[V]) {
