@@ -5,7 +5,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // GitRepo has a Git repository polled, and each of its bundles rolled out to the Clusters of its namespace that it targets.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=fleet
+// +kubebuilder:resource:path=gitrepos,categories=fleet
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Repo",type=string,JSONPath=`.spec.repo`
 // +kubebuilder:printcolumn:name="Commit",type=string,JSONPath=`.status.commit`

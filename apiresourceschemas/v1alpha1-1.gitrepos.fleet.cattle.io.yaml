@@ -2,7 +2,7 @@
 apiVersion: apis.kcp.io/v1alpha1
 kind: APIResourceSchema
 metadata:
-  name: v1alpha1-1.gitrepoes.fleet.cattle.io
+  name: v1alpha1-1.gitrepos.fleet.cattle.io
 spec:
   group: fleet.cattle.io
   names:
@@ -10,7 +10,7 @@ spec:
     - fleet
     kind: GitRepo
     listKind: GitRepoList
-    plural: gitrepoes
+    plural: gitrepos
     singular: gitrepo
   scope: Namespaced
   versions:
