@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -90,15 +91,17 @@ func actionOf(change Change, written *unstructured.Unstructured) Action {
 		return Created
 	case change.Replace:
 		return Replaced
-	case !change.DryRun && written.GetResourceVersion() == change.Live.GetResourceVersion():
+	// The resource version does not tell: a dry run never moves it, and kcp may when nothing changed.
+	case reflect.DeepEqual(contentOf(written), contentOf(change.Live)):
 		return Unchanged
-	case change.DryRun:
-		// A dry run never moves the resource version.
-		if d, err := Compare(change.Desired, change.Live, CompareOptions{change.Manager, change.Keep}); err == nil && !d.Modified {
-			return Unchanged
-		}
 	}
 	return Configured
+}
+
+func contentOf(obj *unstructured.Unstructured) map[string]any {
+	obj = obj.DeepCopy()
+	dropUncompared(obj)
+	return obj.Object
 }
 
 type write struct {

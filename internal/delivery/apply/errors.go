@@ -22,10 +22,11 @@ func discreet(err error, obj *unstructured.Unstructured) error {
 	}
 	status := refusal.Status()
 	safe := metav1.Status{Status: status.Status, Code: status.Code, Reason: status.Reason, Message: status.Message}
-	// Admission webhooks and policies choose their own words and reasons.
 	isPlain := apierrors.IsNotFound(err) || apierrors.IsUnauthorized(err) || apierrors.IsAlreadyExists(err) ||
 		apierrors.IsConflict(err) || apierrors.IsForbidden(err)
-	if isPlain && !strings.Contains(status.Message, "denied") && !quotesValue(status.Message, obj) {
+	// Admission webhooks and policies choose their own words and reasons.
+	isAdmission := strings.Contains(status.Message, "denied the request") || strings.Contains(status.Message, "denied request")
+	if isPlain && !isAdmission && !quotesValue(status.Message, obj) {
 		return &apierrors.StatusError{ErrStatus: safe}
 	}
 	safe.Message = fmt.Sprintf("the destination refused Secret %s with status %d", obj.GetName(), status.Code)

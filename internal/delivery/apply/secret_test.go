@@ -71,6 +71,6 @@ func TestTheServersWordsAboutASecretAreWithheldUnlessHarmless(t *testing.T) {
 		assert.Equal(t, apierrors.ReasonForError(refusal), apierrors.ReasonForError(told))
 	}
 	assert.ErrorContains(t, discreet(invalid, login), "at data[password] (Invalid)")
-	assert.ErrorContains(t, discreet(apierrors.NewForbidden(secrets, "login", errors.New("cannot patch")), login), "cannot patch")
+	assert.ErrorContains(t, discreet(apierrors.NewForbidden(secrets, "login", errors.New("cannot patch: access denied")), login), "cannot patch")
 	assert.ErrorContains(t, discreet(invalid, parse(t, web)), "too weak")
 }

@@ -94,7 +94,8 @@ func (f *feed) run(ctx context.Context) {
 		if !sleep(ctx, firstPause, nil) || !sleep(ctx, pause-firstPause, f.wake) {
 			return
 		}
-		for f.isShelved() {
+		// Rights may be granted later, so even a shelved feed tries now and then.
+		for since := time.Now(); f.isShelved() && time.Since(since) < watchLife; {
 			if !sleep(ctx, longestPause, f.wake) {
 				return
 			}
@@ -123,10 +124,11 @@ func (f *feed) list(ctx context.Context) error {
 	mu := &f.target.tenant.mu
 	mu.Lock()
 	f.epoch++
+	wasServed := !apierrors.IsNotFound(f.err)
 	mu.Unlock()
 
 	all, version, err := f.target.listMetadata(ctx, f.scope)
-	if apierrors.IsNotFound(err) {
+	if apierrors.IsNotFound(err) && wasServed {
 		f.target.Rediscover()
 	}
 

@@ -56,6 +56,8 @@ type digest = [sha256.Size]byte
 type tenant struct {
 	name     string
 	requests chan struct{}
+	// used is guarded by the mutex of Targets.
+	used time.Time
 
 	// mu guards these fields, and the tenant's feeds, followers and reachability.
 	mu        sync.Mutex
@@ -111,16 +113,7 @@ func (ts *Targets) Get(tenantName string, credentials Credentials) (*Target, err
 		return nil, err
 	}
 	id, now := digestOf(credentials), time.Now()
-
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	ts.sweep(now)
-	owner := ts.tenants[tenantName]
-	if owner == nil {
-		owner = newTenant(tenantName)
-		ts.tenants[tenantName] = owner
-	}
-
+	owner := ts.tenantNamed(tenantName, now)
 	owner.mu.Lock()
 	defer owner.mu.Unlock()
 	t := owner.targets[id]
@@ -137,6 +130,17 @@ func (ts *Targets) Get(tenantName string, credentials Credentials) (*Target, err
 	return t, nil
 }
 
+func (ts *Targets) tenantNamed(name string, now time.Time) *tenant {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.sweep(now)
+	if ts.tenants[name] == nil {
+		ts.tenants[name] = newTenant(name)
+	}
+	ts.tenants[name].used = now
+	return ts.tenants[name]
+}
+
 // sweep forgets idle targets, and tenants that are left with none.
 func (ts *Targets) sweep(now time.Time) {
 	if now.Sub(ts.swept) < time.Minute {
@@ -144,12 +148,15 @@ func (ts *Targets) sweep(now time.Time) {
 	}
 	ts.swept = now
 	maps.DeleteFunc(ts.tenants, func(_ string, owner *tenant) bool {
-		owner.mu.Lock()
+		// Everyone waits for the sweep, so it waits for nobody.
+		if !owner.mu.TryLock() {
+			return false
+		}
 		defer owner.mu.Unlock()
 		maps.DeleteFunc(owner.targets, func(_ digest, t *Target) bool {
 			return len(t.followers) == 0 && now.Sub(t.used) > idleLife
 		})
-		return len(owner.targets) == 0
+		return len(owner.targets) == 0 && now.Sub(owner.used) > idleLife
 	})
 }
 
