@@ -13,10 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	config "github.com/kcp-tender/tender/config/monitoring"
+	"github.com/kcp-tender/tender/test/interop/debian"
 )
 
 func TestPromtool(t *testing.T) {
-	path := installPromtool(t)
+	path := debian.Program(t, "promtool", "promtool", "prometheus") // Its own package is new in Debian 13.
 	promtool := func(t *testing.T, args ...string) string {
 		t.Helper()
 		command := exec.CommandContext(t.Context(), path, args...)

@@ -29,6 +29,7 @@ import (
 	"github.com/kcp-tender/tender/internal/sandbox/process"
 	"github.com/kcp-tender/tender/internal/sandbox/registry"
 	"github.com/kcp-tender/tender/test/framework"
+	"github.com/kcp-tender/tender/test/interop/debian"
 )
 
 const user, password = "alice", "correct horse"
@@ -94,7 +95,7 @@ type dockerRegistry struct {
 }
 
 func startDockerRegistry(t *testing.T) dockerRegistry {
-	program := installDockerRegistry(t)
+	program := debian.Program(t, "docker-registry", "docker-registry")
 	dir := t.TempDir()
 	peer := dockerRegistry{host: framework.FreeAddress(t)}
 	var err error
