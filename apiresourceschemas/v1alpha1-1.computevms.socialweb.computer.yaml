@@ -25,6 +25,9 @@ spec:
     - jsonPath: .status.address
       name: Address
       type: string
+    - jsonPath: .status.host
+      name: Host
+      type: string
     - jsonPath: .spec.requester
       name: Requester
       priority: 1
@@ -134,6 +137,16 @@ spec:
                 is told when it appears or changes.
               maxLength: 256
               type: string
+            host:
+              description: Host is the name of the agent that has claimed the machine.
+                No agent takes a machine that names one.
+              maxLength: 253
+              type: string
+            hostID:
+              description: HostID tells apart two agents that were given the same
+                name.
+              maxLength: 64
+              type: string
             message:
               description: Message explains the phase. It stays in the workspace.
               maxLength: 1024
@@ -146,6 +159,34 @@ spec:
               - Running
               - Failed
               type: string
+            refusals:
+              description: Refusals say why agents have not claimed the machine. A
+                claim clears them.
+              items:
+                description: VMRefusal is one host's reason not to take a machine.
+                properties:
+                  host:
+                    description: Host is the name of the agent.
+                    maxLength: 253
+                    type: string
+                  message:
+                    description: Message names the limit.
+                    maxLength: 512
+                    type: string
+                  reason:
+                    description: Reason is BeyondLimits if the host could never run
+                      the machine, or NoRoom if it can once others have ended.
+                    enum:
+                    - BeyondLimits
+                    - NoRoom
+                    type: string
+                required:
+                - host
+                - message
+                - reason
+                type: object
+              maxItems: 32
+              type: array
           type: object
       required:
       - spec

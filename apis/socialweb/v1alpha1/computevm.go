@@ -16,6 +16,7 @@ import (
 // +kubebuilder:printcolumn:name="CPUs",type=integer,JSONPath=`.spec.cpus`
 // +kubebuilder:printcolumn:name="Memory",type=string,JSONPath=`.spec.memory`
 // +kubebuilder:printcolumn:name="Address",type=string,JSONPath=`.status.address`
+// +kubebuilder:printcolumn:name="Host",type=string,JSONPath=`.status.host`
 // +kubebuilder:printcolumn:name="Requester",type=string,JSONPath=`.spec.requester`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type ComputeVM struct {
@@ -101,6 +102,51 @@ type ComputeVMStatus struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	Message string `json:"message,omitempty"`
+
+	// Host is the name of the agent that has claimed the machine. No agent takes a machine that names one.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	Host string `json:"host,omitempty"`
+
+	// HostID tells apart two agents that were given the same name.
+	// +optional
+	// +kubebuilder:validation:MaxLength=64
+	HostID string `json:"hostID,omitempty"`
+
+	// Refusals say why agents have not claimed the machine. A claim clears them.
+	// +optional
+	// +kubebuilder:validation:MaxItems=32
+	Refusals []VMRefusal `json:"refusals,omitempty"`
+}
+
+// MaxVMRefusals is how many refusals a ComputeVM holds.
+const MaxVMRefusals = 32
+
+// VMFinalizer holds a ComputeVM until the agent that claimed it has stopped the machine and erased its disk.
+const VMFinalizer = GroupName + "/agent"
+
+// VMRefusalReason says whether a refusal will last.
+// +kubebuilder:validation:Enum=BeyondLimits;NoRoom
+type VMRefusalReason string
+
+// The reasons for which a host does not take a machine.
+const (
+	VMBeyondLimits VMRefusalReason = "BeyondLimits"
+	VMNoRoom       VMRefusalReason = "NoRoom"
+)
+
+// VMRefusal is one host's reason not to take a machine.
+type VMRefusal struct {
+	// Host is the name of the agent.
+	// +kubebuilder:validation:MaxLength=253
+	Host string `json:"host"`
+
+	// Reason is BeyondLimits if the host could never run the machine, or NoRoom if it can once others have ended.
+	Reason VMRefusalReason `json:"reason"`
+
+	// Message names the limit.
+	// +kubebuilder:validation:MaxLength=512
+	Message string `json:"message"`
 }
 
 // ComputeVMList is a list of ComputeVMs.
