@@ -71,8 +71,12 @@ answers calls. Give them all the same --public-url.`,
 	flags.DurationVar(&options.Market.CleanupTimeout, "cleanup-timeout", options.Market.CleanupTimeout, "how long a deleted Bid may wait for the market")
 	flags.IntVar(&options.Market.MaxBids, "max-market-bids", options.Market.MaxBids, "how many Bids the market can cause in one workspace")
 	flags.Float64Var(&options.Market.CallRate, "call-rate", options.Market.CallRate, "calls of one method that a Bidder takes in a second; one caller gets half")
+	flags.StringVar(&options.Delivery.Dir, "delivery-dir", "", "where to make the private folder for checkouts, which is removed at exit (default: the temporary folder)")
+	flags.Var(&options.Delivery.Disk, "delivery-disk", "disk that checkouts of repositories and charts may take")
+	flags.Var(&options.Delivery.WorkspaceDisk, "delivery-workspace-disk", "how much of --delivery-disk one workspace may take")
 	flags.StringVar(&logFormat, "log-format", "text", "log format: text or json")
 	flags.IntVarP(&verbosity, "verbosity", "v", 0, "log detail, from 0 to 5")
+	cobra.CheckErr(cmd.MarkFlagDirname("delivery-dir"))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("log-format",
 		cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp)))
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("exports",

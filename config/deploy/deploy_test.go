@@ -13,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -98,6 +99,17 @@ func TestProbesServicesAndTheBudgetFindThePods(t *testing.T) {
 	}
 	require.Equal(t, map[string]string{"tender": flagValue(t, container, "--listen"), "tender-ops": ops}, targets)
 	require.Equal(t, template.Labels, all[*policyv1.PodDisruptionBudget](t)[0].Spec.Selector.MatchLabels)
+}
+
+func TestCheckoutsHaveAVolumeWithRoomToSpare(t *testing.T) {
+	pod := all[*appsv1.Deployment](t)[0].Spec.Template.Spec
+	container := pod.Containers[0]
+	mount := slices.IndexFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool {
+		return m.MountPath == flagValue(t, container, "--delivery-dir") && !m.ReadOnly
+	})
+	require.NotEqual(t, -1, mount)
+	volume := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == container.VolumeMounts[mount].Name })
+	require.Positive(t, pod.Volumes[volume].EmptyDir.SizeLimit.Cmp(resource.MustParse(flagValue(t, container, "--delivery-disk"))))
 }
 
 func TestAStoppingPodHasTimeToDrain(t *testing.T) {

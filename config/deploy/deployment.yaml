@@ -50,6 +50,8 @@ spec:
             - --ops-listen=:8081
             - --public-url=$(PUBLIC_URL)
             - --shutdown-delay=10s
+            - --delivery-dir=/var/cache/tender
+            - --delivery-disk=4Gi
             - --log-format=json
           env:
             # There is no default: the URL is written into signed records for good.
@@ -92,8 +94,14 @@ spec:
             - name: kubeconfig
               mountPath: /etc/tender
               readOnly: true
+            - name: checkouts
+              mountPath: /var/cache/tender
       volumes:
         - name: kubeconfig
           secret:
             secretName: tender-kubeconfig
             defaultMode: 0440
+        - name: checkouts
+          emptyDir:
+            # Above --delivery-disk, since a pod that passes this is evicted.
+            sizeLimit: 5Gi

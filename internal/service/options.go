@@ -6,14 +6,16 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/rest"
 
 	"github.com/kcp-tender/tender/internal/egress"
 )
 
 const (
-	maxReplicaName = 253
-	maxCallRate    = 1_000_000_000
+	maxReplicaName   = 253
+	maxCallRate      = 1_000_000_000
+	minDisk, maxDisk = 1 << 20, 1 << 50
 )
 
 // Options configure a process. Start from DefaultOptions.
@@ -42,7 +44,16 @@ type Options struct {
 	EgressResolver egress.Resolver
 	EgressDialer   egress.Dialer
 
-	Market MarketOptions
+	Market   MarketOptions
+	Delivery DeliveryOptions
+}
+
+// DeliveryOptions configure the engine of the exports that deploy from Git.
+type DeliveryOptions struct {
+	// Dir is where the process makes a private folder for checkouts. Empty means the system's temporary folder.
+	Dir string
+	// Disk bounds all checkouts together, and WorkspaceDisk those of one workspace.
+	Disk, WorkspaceDisk resource.QuantityValue
 }
 
 // MarketOptions configure the export socialweb.computer.
@@ -70,6 +81,10 @@ func DefaultOptions() Options {
 			MaxBids:        10000,
 			CallRate:       40,
 		},
+		Delivery: DeliveryOptions{
+			Disk:          resource.QuantityValue{Quantity: resource.MustParse("4Gi")},
+			WorkspaceDisk: resource.QuantityValue{Quantity: resource.MustParse("1Gi")},
+		},
 	}
 }
 
@@ -94,6 +109,12 @@ func (o Options) validate() error {
 	}
 	if inRange := o.Market.CallRate > 0 && o.Market.CallRate <= maxCallRate; !inRange {
 		return fmt.Errorf("--call-rate must be above zero and at most %d", maxCallRate)
+	}
+	if disk := o.Delivery.Disk; disk.CmpInt64(minDisk) < 0 || disk.CmpInt64(maxDisk) > 0 {
+		return errors.New("--delivery-disk must be between 1Mi and 1Pi, as in 4Gi")
+	}
+	if share := o.Delivery.WorkspaceDisk; share.CmpInt64(minDisk) < 0 || share.Cmp(o.Delivery.Disk.Quantity) > 0 {
+		return errors.New("--delivery-workspace-disk must be between 1Mi and --delivery-disk, as in 1Gi")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -52,6 +53,7 @@ type Env struct {
 
 	public *http.ServeMux
 	checks []func() error
+	shared []io.Closer
 	// stopping is closed when the process has been told to stop.
 	stopping <-chan struct{}
 }
@@ -101,6 +103,7 @@ func Run(ctx context.Context, options Options, exports []Export) error {
 		Dialer:    options.EgressDialer,
 		OnRefusal: func(reason string) { egressRefusals.WithLabelValues(reason).Inc() },
 	})}
+	defer env.closeShared(ctx)
 
 	// The caches outlive ctx, since calls in flight still need them.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))

@@ -171,6 +171,8 @@ func TestBadOptionsNameTheirFlag(t *testing.T) {
 		{"--call-rate", func(o *Options) { o.Market.CallRate = 0 }},
 		{"--call-rate", func(o *Options) { o.Market.CallRate = math.NaN() }},
 		{"--call-rate", func(o *Options) { o.Market.CallRate = math.Inf(1) }},
+		{"--delivery-disk must", func(o *Options) { require.NoError(t, o.Delivery.Disk.Set("4m")) }},
+		{"--delivery-workspace-disk must", func(o *Options) { require.NoError(t, o.Delivery.WorkspaceDisk.Set("5Gi")) }},
 	} {
 		options := withoutKCP(t)
 		test.edit(&options)
