@@ -54,7 +54,8 @@ const (
 type Request struct {
 	// Source is the directory to render.
 	Source Location
-	// Ignore lists files and directories, relative to Source, that count as absent.
+	// Ignore lists files and directories, relative to Source, that count as absent,
+	// unless Helm's Values or Parameters name them.
 	Ignore []string
 
 	Directory *Directory
@@ -95,6 +96,7 @@ type Result struct {
 	Objects []*unstructured.Unstructured
 	// Digest is the same for two results exactly if their objects are.
 	Digest string
-	// Skipped names, as file:line, the first few documents of a Directory that are not Kubernetes objects.
+	// Skipped names the first few things in a Directory that were passed over: documents that
+	// are not Kubernetes objects (as file:line), endings such as .YAML, and overlays with no files.
 	Skipped []string
 }

@@ -81,7 +81,13 @@ func (r *reader) list() ([]string, error) {
 	}
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
-		return !r.isManifest(name) || r.isHidden(name) || !include(name) || exclude(name)
+		if r.isHidden(name) || !include(name) || exclude(name) {
+			return true
+		}
+		if !r.isManifest(name) && r.isManifest(strings.ToLower(name)) {
+			r.skip(tree.Join(r.dir, name) + " (its ending is not in lower case)")
+		}
+		return !r.isManifest(name)
 	}), err
 }
 

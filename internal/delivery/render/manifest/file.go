@@ -11,6 +11,8 @@ import (
 	"math"
 	"path"
 	"regexp"
+	"strconv"
+	"strings"
 
 	yamlv2 "go.yaml.in/yaml/v2"
 	yamlv3 "go.yaml.in/yaml/v3"
@@ -85,7 +87,8 @@ func (f *File) parseJSON() error {
 
 // parseYAML reads YAML 1.1, in which yes and 0644 mean what they do to kubectl.
 func (f *File) parseYAML() error {
-	decoder := yamlv2.NewDecoder(bytes.NewReader(f.text))
+	// The library names no line for a fault in the first, so it is given one more.
+	decoder := yamlv2.NewDecoder(io.MultiReader(strings.NewReader("\n"), bytes.NewReader(f.text)))
 	for {
 		var document any
 		err := decoder.Decode(&document)
@@ -96,13 +99,24 @@ func (f *File) parseYAML() error {
 			document, err = jsonValue(document)
 		}
 		if err != nil {
-			if at := regexp.MustCompile(`^yaml: line (\d+): (.*)`).FindStringSubmatch(err.Error()); at != nil {
-				return fmt.Errorf("%s:%s: not valid YAML: %s", f.Name, at[1], at[2])
-			}
-			return fmt.Errorf("%s: %w", f.Place(len(f.Documents)), err)
+			return f.locate(err)
 		}
 		f.Documents = append(f.Documents, document)
 	}
+}
+
+// locate gives the file and line to an error in the next YAML document.
+func (f *File) locate(err error) error {
+	at := regexp.MustCompile(`^yaml: line (\d+): (.*)`).FindStringSubmatch(err.Error())
+	if at == nil {
+		return fmt.Errorf("%s: %w", f.Place(len(f.Documents)), err)
+	}
+	line, _ := strconv.Atoi(at[1])
+	// The library's parser, whose faults these are, counts from 0, and its scanner from 1.
+	if !regexp.MustCompile(`^did not find expected (key|node|<|'[-,]')`).MatchString(at[2]) {
+		line--
+	}
+	return fmt.Errorf("%s:%d: not valid YAML: %s", f.Name, line, at[2])
 }
 
 // Place returns the file and line at which a document starts.

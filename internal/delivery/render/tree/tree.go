@@ -49,6 +49,9 @@ func (t *Tree) Close() error { return t.root.Close() }
 // Without returns a view in which the names, relative to dir, and all below them are absent.
 func (t *Tree) Without(dir string, names []string) *Tree {
 	view := &Tree{root: t.root, absent: map[string]bool{}}
+	if resolved, err := t.Real(dir); err == nil {
+		dir = resolved
+	}
 	for _, name := range names {
 		view.absent[Join(dir, name)] = true
 	}
