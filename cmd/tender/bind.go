@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,8 +16,8 @@ import (
 
 func newBindCommand(g *globals) *cobra.Command {
 	var (
-		yes     bool
-		timeout time.Duration
+		yes, deployer bool
+		timeout       time.Duration
 	)
 	cmd := &cobra.Command{
 		Use:   "bind PATH:EXPORT...",
@@ -25,9 +26,14 @@ func newBindCommand(g *globals) *cobra.Command {
 the provider asks to reach there, and grants that only on a yes.
 
 Run it again to answer claims that the provider has added since. A claim that you
-have rejected in the APIBinding stays rejected.`,
+have rejected in the APIBinding stays rejected.
+
+For argoproj.io it also offers to set up the deployer: a service account with every
+right in this workspace, with which Applications deploy to https://kubernetes.default.svc.
+That takes a yes of its own, or --deployer; --yes does not grant it.`,
 		Example: `  tender bind root:provider:socialweb.computer
-  tender bind --workspace root:alice --yes root:provider:eraser.sh root:provider:argoproj.io`,
+  tender bind --workspace root:alice --yes root:provider:eraser.sh root:provider:argoproj.io
+  tender bind --yes --deployer root:provider:argoproj.io`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -37,13 +43,21 @@ have rejected in the APIBinding stays rejected.`,
 					return err
 				}
 			}
+			if deployer && !slices.ContainsFunc(exports, binding.Reference.Deploys) {
+				return fmt.Errorf("--deployer is for the export %s: name it too, or leave the flag out", binding.DeployerExport)
+			}
 			cfg, err := g.Config()
 			if err != nil {
 				return err
 			}
-			consent := binding.Ask(cmd.InOrStdin(), cmd.ErrOrStderr())
+			prompt := binding.NewPrompt(cmd.InOrStdin(), cmd.ErrOrStderr())
+			consent := prompt.Claims
 			if yes {
 				consent = binding.Announce(cmd.ErrOrStderr())
+			}
+			offer := binding.DeployerOffer{Accepted: deployer, Out: cmd.ErrOrStderr()}
+			if !yes && !cmd.Flags().Changed("deployer") {
+				offer.Prompt = prompt
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 			defer cancel()
@@ -58,6 +72,9 @@ have rejected in the APIBinding stays rejected.`,
 				results = append(results, result)
 				if len(binding.InState(result.Claims, binding.Unanswered)) > 0 {
 					failures = append(failures, fmt.Errorf("%s is bound, but its provider may not work until you accept its claims: bind again and answer yes, or pass --yes", export))
+				} else if export.Deploys() {
+					result.Deployer, err = offer.Make(ctx, cfg)
+					failures = append(failures, err)
 				}
 			}
 			err = g.output.Print(cmd.OutOrStdout(), results, func(w io.Writer) { printBindings(w, results) })
@@ -65,6 +82,7 @@ have rejected in the APIBinding stays rejected.`,
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept the claims without asking")
+	cmd.Flags().BoolVar(&deployer, "deployer", false, "with argoproj.io, set up the deployer without asking; =false declines it")
 	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "how long to wait for kcp and for your answers")
 	return cmd
 }
@@ -79,6 +97,9 @@ func printBindings(w io.Writer, results []*binding.Result) {
 		fmt.Fprintf(w, "  serves\t%s\n", strings.Join(result.Resources, ", "))
 		for _, claim := range result.Claims {
 			fmt.Fprintf(w, "  claim\t%s: %s\n", claim.Resource, claim.State)
+		}
+		if result.Deployer != "" {
+			fmt.Fprintf(w, "  deployer\t%s\n", result.Deployer)
 		}
 	}
 }

@@ -36,6 +36,8 @@ type Result struct {
 	Created   bool     `json:"created"`
 	Resources []string `json:"resources"`
 	Claims    []Claim  `json:"claims"`
+	// Deployer is set for DeployerExport only.
+	Deployer DeployerState `json:"deployer,omitempty"`
 }
 
 // Bind binds export in the workspace that cfg points at, unless a binding of any name already

@@ -54,7 +54,7 @@ func TestAskCanBeInterrupted(t *testing.T) {
 	defer keyboard.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	yes, err := Ask(silent, io.Discard)(ctx, Reference{}, nil)
+	yes, err := NewPrompt(silent, io.Discard).Claims(ctx, Reference{}, nil)
 	require.ErrorIs(t, err, context.Canceled)
 	require.False(t, yes)
 }

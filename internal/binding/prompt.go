@@ -19,28 +19,38 @@ func Announce(out io.Writer) Consent {
 	}
 }
 
-// Ask returns the Consent that shows the claims on out and reads a yes or no from in.
-// Anything but a yes, the end of input included, is a no.
-func Ask(in io.Reader, out io.Writer) Consent {
-	lines, announce := bufio.NewScanner(in), Announce(out)
-	return func(ctx context.Context, export Reference, claims []Claim) (bool, error) {
-		if _, err := announce(ctx, export, claims); err != nil {
-			return false, err
-		}
-		fmt.Fprint(out, "Accept? [y/N] ")
-		// A read cannot be interrupted, and Ctrl-C must still end the command.
-		scanned := make(chan bool, 1)
-		go func() { scanned <- lines.Scan() }()
-		select {
-		case <-ctx.Done():
-			return false, ctx.Err()
-		case ok := <-scanned:
-			if !ok {
-				fmt.Fprintln(out)
-				return false, lines.Err()
-			}
-		}
-		answer := strings.ToLower(strings.TrimSpace(lines.Text()))
-		return answer == "y" || answer == "yes", nil
+// A Prompt puts questions to a user.
+type Prompt struct {
+	lines *bufio.Scanner
+	out   io.Writer
+}
+
+// NewPrompt returns a Prompt that asks on out and reads the answers from in.
+func NewPrompt(in io.Reader, out io.Writer) *Prompt { return &Prompt{bufio.NewScanner(in), out} }
+
+// Claims is the Consent that shows the claims and asks.
+func (p *Prompt) Claims(ctx context.Context, export Reference, claims []Claim) (bool, error) {
+	if _, err := Announce(p.out)(ctx, export, claims); err != nil {
+		return false, err
 	}
+	return p.Confirm(ctx, "Accept?")
+}
+
+// Confirm asks a question. Anything but a yes, the end of input included, is a no.
+func (p *Prompt) Confirm(ctx context.Context, question string) (bool, error) {
+	fmt.Fprint(p.out, question+" [y/N] ")
+	// A read cannot be interrupted, and Ctrl-C must still end the command.
+	scanned := make(chan bool, 1)
+	go func() { scanned <- p.lines.Scan() }()
+	select {
+	case <-ctx.Done():
+		return false, ctx.Err()
+	case ok := <-scanned:
+		if !ok {
+			fmt.Fprintln(p.out)
+			return false, p.lines.Err()
+		}
+	}
+	answer := strings.ToLower(strings.TrimSpace(p.lines.Text()))
+	return answer == "y" || answer == "yes", nil
 }
