@@ -1,0 +1,116 @@
+// Package application compares each Application's destination with its sources, and syncs it.
+//
+// A reconcile is one pass: compare, take an operation as far as it can go now, and write the status.
+// A pass never waits for health or for time. It ends, and the destination's watches or a timer
+// ask for the next. One that a slow server holds up goes on beside the workers.
+package application
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kcp-dev/logicalcluster/v3"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
+	"github.com/kcp-tender/tender/internal/argo/manifests"
+	"github.com/kcp-tender/tender/internal/argo/project"
+	"github.com/kcp-tender/tender/internal/argo/secrets"
+	"github.com/kcp-tender/tender/internal/delivery"
+	"github.com/kcp-tender/tender/internal/delivery/target"
+	"github.com/kcp-tender/tender/internal/fair"
+	"github.com/kcp-tender/tender/internal/workspace"
+)
+
+// Options are what the controller shares with the others of its export.
+type Options struct {
+	Applications *workspace.Cache[*argov1.Application]
+	Projects     *project.Catalog
+	Secrets      *secrets.Store
+	Engine       *delivery.Engine
+	// PollInterval is how often repositories are asked for news. The default is three minutes.
+	PollInterval time.Duration
+}
+
+type reconciler struct {
+	manager    *workspace.Manager
+	controller *workspace.Controller
+	apps       *workspace.Cache[*argov1.Application]
+	projects   *project.Catalog
+	loader     manifests.Loader
+	targets    *target.Targets
+	poll       time.Duration
+	runner     *runner
+}
+
+// Setup declares the controller.
+func Setup(m *workspace.Manager, options Options) {
+	r := &reconciler{
+		manager: m, apps: options.Applications, projects: options.Projects, targets: options.Engine.Targets,
+		loader: manifests.Loader{Sources: options.Engine.Sources, Renderer: options.Engine.Renderer, Secrets: options.Secrets},
+		poll:   cmp.Or(options.PollInterval, defaultPollInterval),
+	}
+	r.controller = workspace.NewController(m, workspace.ControllerOptions[*argov1.Application]{
+		Name: "application", For: r.apps, Priority: priority, Unreadable: r.releaseUnreadable,
+	}, r)
+	r.runner = newRunner(r.pass, r.controller.EnqueueAfter, r.unfollow)
+	wakeAll := func(cluster logicalcluster.Name) {
+		for _, app := range r.apps.List(cluster) {
+			r.controller.Enqueue(workspace.RequestFor(app))
+		}
+	}
+	options.Projects.OnChange(wakeAll)
+	options.Secrets.OnChange(wakeAll)
+}
+
+// priority puts what a tenant has just asked for before polls and drift.
+func priority(app *argov1.Application) fair.Priority {
+	if app.Operation != nil || app.DeletionTimestamp != nil || wantsRefresh(app) || !isCompared(app) {
+		return fair.Urgent
+	}
+	return fair.Background
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req workspace.Request) (reconcile.Result, error) {
+	app, found := r.apps.Get(req)
+	if !found {
+		r.runner.forget(req)
+		return reconcile.Result{}, nil
+	}
+	again, err := r.runner.run(ctx, app)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// releaseUnreadable lets a deleted Application go whose destination cannot even be read.
+func (r *reconciler) releaseUnreadable(ctx context.Context, app *argov1.Application) error {
+	req := workspace.RequestFor(app)
+	r.runner.forget(req)
+	i := slices.IndexFunc(app.Finalizers, isOurFinalizer)
+	if app.DeletionTimestamp == nil || i < 0 {
+		return nil
+	}
+	c, err := r.manager.Client(req.Cluster)
+	if err != nil {
+		return err
+	}
+	return workspace.RemoveFinalizer(ctx, c, app, app.Finalizers[i])
+}
+
+// An Application follows its destination under one name, and under another for a sync of some other version.
+func followerOf(req workspace.Request) string     { return "Application/" + req.Namespace + "/" + req.Name }
+func syncFollowerOf(req workspace.Request) string { return followerOf(req) + "/sync" }
+
+func (r *reconciler) unfollow(req workspace.Request) {
+	r.targets.Unfollow(req.Cluster.String(), followerOf(req))
+	r.targets.Unfollow(req.Cluster.String(), syncFollowerOf(req))
+}
+
+// follow returns live state, and has a pass follow each change to it.
+func (r *reconciler) follow(ctx context.Context, req workspace.Request, at *target.Target, follower string, interest target.Interest) (target.Live, error) {
+	return at.Follow(ctx, follower, interest, func() { r.controller.EnqueueAfter(req, settleTime) })
+}

@@ -1,0 +1,55 @@
+package controllers
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
+	"github.com/kcp-tender/tender/controllers/application"
+	"github.com/kcp-tender/tender/controllers/appproject"
+	"github.com/kcp-tender/tender/internal/argo/project"
+	"github.com/kcp-tender/tender/internal/argo/secrets"
+	"github.com/kcp-tender/tender/internal/delivery"
+	"github.com/kcp-tender/tender/internal/service"
+	"github.com/kcp-tender/tender/internal/workspace"
+)
+
+// pollVariable sets how often Applications ask their repositories for news.
+const pollVariable = "TENDER_APPLICATION_POLL"
+
+func init() { Exports = append(Exports, argoExport) }
+
+var argoExport = service.Export{Name: argov1.GroupName, AddToScheme: argov1.AddToScheme, Setup: setUpArgo}
+
+func setUpArgo(m *workspace.Manager, env *service.Env) error {
+	poll, err := pollInterval()
+	if err != nil {
+		return err
+	}
+	engine, err := delivery.For(env)
+	if err != nil {
+		return err
+	}
+	apps := workspace.Watch(m, &argov1.Application{}, "applications", meta.RESTScopeNamespace)
+	projects := project.Watch(m)
+	store := secrets.Watch(m, engine.Targets)
+	appproject.Setup(m, projects)
+	application.Setup(m, application.Options{Applications: apps, Projects: projects, Secrets: store, Engine: engine, PollInterval: poll})
+	return nil
+}
+
+// pollInterval is 0 for the default.
+func pollInterval() (time.Duration, error) {
+	text := os.Getenv(pollVariable)
+	if text == "" {
+		return 0, nil
+	}
+	interval, err := time.ParseDuration(text)
+	if err != nil || interval < time.Second {
+		return 0, fmt.Errorf("%s is %q, and must be a length of time of at least 1s, such as 3m", pollVariable, text)
+	}
+	return interval, nil
+}
