@@ -80,28 +80,35 @@ func (s *Sync) hookTask(r compare.Resource, phase argov1.SyncPhase, position int
 	return task{r, phase, directive.Wave(r.Desired)}
 }
 
-// placePrunes reverses the order of the waves that are pruned, and puts those that ask for it after all others.
+// placePrunes reverses the order of the waves that are pruned, and puts those that ask for it after all
+// others. An object that will not be pruned joins the last wave: it is no reason to wait for anything.
 func (s *Sync) placePrunes(tasks []task) {
-	var pruned []int64
-	var last int64
+	isSkipped := func(t task) bool { return t.Extraneous() && (!s.Request.Prune || !t.Prunable(s.Options)) }
+	var waves, pruned []int64
 	for _, t := range tasks {
-		if t.Extraneous() {
+		if t.phase != argov1.SyncPhaseSync || isSkipped(t) {
+			continue
+		}
+		if waves = append(waves, t.wave); t.Extraneous() {
 			pruned = append(pruned, t.wave)
 		}
-		if t.phase == argov1.SyncPhaseSync {
-			last = max(last, t.wave)
-		}
+	}
+	var last int64
+	if len(waves) > 0 {
+		last = slices.Max(waves)
 	}
 	slices.Sort(pruned)
 	pruned = slices.Compact(pruned)
 	for i, t := range tasks {
-		if !t.Extraneous() {
-			continue
-		}
 		position, _ := slices.BinarySearch(pruned, t.wave)
-		turn := len(pruned) - 1 - position
-		if tasks[i].wave = pruned[turn]; s.Options.For(t.Live).On(directive.PruneLast) {
+		switch turn := len(pruned) - 1 - position; {
+		case !t.Extraneous():
+		case isSkipped(t):
+			tasks[i].wave = last
+		case s.Options.For(t.Live).On(directive.PruneLast):
 			tasks[i].wave = last + 1 + int64(turn)
+		default:
+			tasks[i].wave = pruned[turn]
 		}
 	}
 }
