@@ -9,6 +9,7 @@ import (
 
 	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
 	"github.com/kcp-tender/tender/controllers/application"
+	"github.com/kcp-tender/tender/controllers/applicationset"
 	"github.com/kcp-tender/tender/controllers/appproject"
 	"github.com/kcp-tender/tender/internal/argo/project"
 	"github.com/kcp-tender/tender/internal/argo/secrets"
@@ -37,6 +38,7 @@ func setUpArgo(m *workspace.Manager, env *service.Env) error {
 	projects := project.Watch(m)
 	store := secrets.Watch(m, engine.Targets)
 	appproject.Setup(m, projects)
+	applicationset.Setup(m, apps, projects, store, engine)
 	application.Setup(m, application.Options{Applications: apps, Projects: projects, Secrets: store, Engine: engine, PollInterval: poll})
 	return nil
 }
