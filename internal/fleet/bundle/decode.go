@@ -149,7 +149,9 @@ func (d *decoder) mapping(node *yaml.Node, t reflect.Type, field string, depth i
 		case seen[key.Value] > 0:
 			d.fail(name, "already set on line %d; remove one", seen[key.Value])
 		default:
-			tree[key.Value] = d.value(pair[1], fields[key.Value], name, depth+1)
+			if tree[key.Value] = d.value(pair[1], fields[key.Value], name, depth+1); tree[key.Value] == nil {
+				delete(tree, key.Value) // Not every type reads null as absent.
+			}
 		}
 		seen[key.Value] = pair[0].Line
 	}

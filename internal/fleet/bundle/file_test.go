@@ -34,6 +34,7 @@ func TestScalarsAnchorsAndFilesOfValues(t *testing.T) {
 	b := readOne(t, "paths: [app]", files{
 		"app/fleet.yaml": `
 paused: yes
+imageScans: [{image: a, tagName: a, interval: null}]
 labels: {tier: 1, live: true}
 helm:
   version: 1.10
