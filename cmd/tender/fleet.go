@@ -13,6 +13,7 @@ func newFleetCommand(g *globals) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
+	cmd.AddCommand(newFleetPlanCommand(g))
 	for _, more := range moreFleetCommands {
 		cmd.AddCommand(more(g))
 	}
