@@ -69,17 +69,6 @@ func kustomizeDir(options *v1alpha1.BundleDeploymentOptions) string {
 	return path.Join(".", options.Kustomize.Dir)
 }
 
-// Files returns the files of the bundle in a directory, with its fleet.yaml and
-// what is nested in it, counted from the root.
-func Files(checkoutDir, dir string) ([]string, error) {
-	content, _, err := Inspect(checkoutDir, dir, &v1alpha1.BundleDeploymentOptions{})
-	files := slices.Concat(content.Files, content.Nested, slices.DeleteFunc(content.Ignored, func(name string) bool { return !isOptionsName(name) }))
-	for i, name := range files {
-		files[i] = path.Join(fromRoot(dir), name)
-	}
-	return files, err
-}
-
 func isOptionsName(name string) bool { return name == "fleet.yaml" || name == "fleet.yml" }
 
 // fromRoot cleans a path, in which a leading slash is the repository's root.

@@ -95,9 +95,6 @@ func TestContent(t *testing.T) {
 		Nested:  []string{"chart/Chart.yaml", "inner/fleet.yml"},
 		Ignored: []string{".ci", ".fleetignore", ".secret.yaml", "fleet.yaml", "sub/.fleetignore", "sub/a.yaml", "sub/docs", "x.draft.yaml"},
 	}, content)
-	all, err := Files(dir, "common")
-	require.NoError(t, err)
-	require.Equal(t, []string{"common/e.yaml"}, all)
 }
 
 func TestNothingOutsideTheCheckoutIsRead(t *testing.T) {
