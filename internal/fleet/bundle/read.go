@@ -5,6 +5,7 @@ package bundle
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -166,7 +167,12 @@ func checkTogether(bundles []Bundle, reports []*report) {
 			}
 		}
 		if cycle := cycles[b.Name]; cycle != nil {
-			reports[i].fail("dependsOn", "the dependencies form a cycle, %s; remove one of them", strings.Join(cycle, " -> "))
+			reports[i].fail("dependsOn", "%s", CycleMessage(cycle))
 		}
 	}
+}
+
+// CycleMessage words one of the results of rollout.Cycles.
+func CycleMessage(cycle []string) string {
+	return fmt.Sprintf("the dependencies form a cycle, %s; remove one of them", strings.Join(cycle, " -> "))
 }
