@@ -55,7 +55,7 @@ func addAll[T any](to []*T, items []T) []*T {
 	return to
 }
 
-// AddFile adds the objects in a YAML or JSON file, or in stdin for "-". Lists are opened, and other kinds passed over.
+// AddFile adds the objects in a YAML or JSON file, or in stdin for "-". Lists are opened, and other groups' kinds passed over.
 // An object with no namespace is given this one.
 func (e *Estate) AddFile(name string, stdin io.Reader, namespace string) error {
 	if name != "-" {
@@ -76,6 +76,8 @@ func (e *Estate) AddFile(name string, stdin io.Reader, namespace string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
+	// A lone CR ends a line in YAML, but not for what splits the documents.
+	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
 	for number := 1; ; number++ {
 		document, err := documents.Read()
@@ -116,6 +118,8 @@ func (e *Estate) addDocument(document []byte, namespace string) (err error) {
 		e.Clusters, err = put(e.Clusters, document, namespace)
 	case ours && head.Kind == "ClusterGroup":
 		e.Groups, err = put(e.Groups, document, namespace)
+	case strings.HasPrefix(strings.ToLower(head.APIVersion), v1alpha1.GroupName) && head.Kind != "Bundle" && head.Kind != "BundleDeployment":
+		err = fmt.Errorf("%.80q of %.80q is not served: write GitRepo, Cluster or ClusterGroup of %s", head.Kind, head.APIVersion, v1alpha1.GroupVersion)
 	}
 	return err
 }

@@ -107,3 +107,13 @@ func TestChoosingAmongObjects(t *testing.T) {
 	require.ErrorContains(t, q.Estate.AddFile("-", strings.NewReader(misspelt), "default"), `unknown field "spec.path"`)
 	require.ErrorContains(t, q.Estate.AddFile("-", strings.NewReader("paused: true"), "default"), "not a Kubernetes object")
 }
+
+func TestNoClusterInAFileIsLostInSilence(t *testing.T) {
+	const cluster = "apiVersion: fleet.cattle.io/v1alpha1\rkind: Cluster\rmetadata: {name: a}\r"
+	var e Estate
+	require.NoError(t, e.AddFile("-", strings.NewReader(cluster+"---\r"+strings.Replace(cluster, "name: a", "name: b", 1)), "default"))
+	require.Len(t, e.Clusters, 2)
+	for _, typo := range [][2]string{{"Cluster", "cluster"}, {"v1alpha1", "v1"}} {
+		require.ErrorContains(t, e.AddFile("-", strings.NewReader(strings.Replace(cluster, typo[0], typo[1], 1)), "default"), "is not served")
+	}
+}
