@@ -97,12 +97,12 @@ func Rewrite(content []byte, images map[string]Latest) ([]byte, error) {
 	if !bytes.Contains(content, []byte(word)) {
 		return content, nil
 	}
+	if len(content) > MaxFileBytes {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB for a file with markers", MaxFileBytes>>20)
+	}
 	text, marked := strings.CutPrefix(string(content), byteOrderMark)
 	if _, found := findMarker(text, images); !found {
 		return content, nil
-	}
-	if len(content) > MaxFileBytes {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB for a file with markers", MaxFileBytes>>20)
 	}
 	r := &rewriter{text: text, images: images, breaks: lineBreak.FindAllStringIndex(text, -1)}
 	// The parser misplaces comments that end in CRLF.

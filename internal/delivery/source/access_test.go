@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/crypto/ssh"
 
 	"github.com/kcp-tender/tender/internal/egress"
 	"github.com/kcp-tender/tender/internal/sandbox/gitserver"
@@ -122,9 +121,8 @@ func TestSSHChecksKeysBothWays(t *testing.T) {
 	requireFails(t, try(Credentials{SSHKey: other.SSHKey(), KnownHosts: known}), ErrDenied, "does not accept the SSH key")
 	requireFails(t, try(Credentials{KnownHosts: known}), ErrDenied, "needs a private key")
 
-	locked := pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(must(ssh.ParseRawPrivateKey(key)), "", []byte("open"))))
-	requireFails(t, try(Credentials{SSHKey: locked, KnownHosts: known}), ErrInvalid, "passphrase protected")
-	require.NoError(t, try(Credentials{SSHKey: locked, SSHPassphrase: "open", KnownHosts: known}))
+	locked := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Headers: map[string]string{"Proc-Type": "4,ENCRYPTED"}})
+	requireFails(t, try(Credentials{SSHKey: locked, KnownHosts: known}), ErrInvalid, "has a passphrase")
 }
 
 // detour resolves every name to loopback, and takes every connection to one address there.

@@ -72,7 +72,7 @@ func parseEndpoint(r Repository, forms string, schemes ...string) (endpoint, err
 	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
 	return endpoint{*u, c, key{tenant: r.Tenant}.with(
 		u.Scheme, u.Host, u.Path, u.RawPath, u.RawQuery,
-		c.Username, c.Password, c.BearerToken, string(c.SSHKey), c.SSHPassphrase, string(c.KnownHosts),
+		c.Username, c.Password, c.BearerToken, string(c.SSHKey), string(c.KnownHosts),
 		string(c.CA), string(c.ClientCert), string(c.ClientKey), strconv.FormatBool(c.Insecure),
 	)}, nil
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	dto "github.com/prometheus/client_model/go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -64,6 +66,12 @@ func TestAShortCommitIsFoundFarBackAndOnlyOnce(t *testing.T) {
 
 func TestManyCallersCostOneListingAndOneFetch(t *testing.T) {
 	repo, store := newRepo(t, files{"a": "1"}), newStore(t)
+	counted := func() [2]float64 {
+		var listed, fetched dto.Metric
+		require.NoError(t, errors.Join(listings.WithLabelValues(kindGit, "ok").Write(&listed), fetches.WithLabelValues(kindGit, "ok").Write(&fetched)))
+		return [2]float64{listed.GetCounter().GetValue(), fetched.GetCounter().GetValue()}
+	}
+	before := counted()
 	poll := func(want string) {
 		var callers sync.WaitGroup
 		for range 200 {
@@ -84,6 +92,7 @@ func TestManyCallersCostOneListingAndOneFetch(t *testing.T) {
 	require.Equal(t, second, must(store.Resolve(t.Context(), alice(repo.URL()).at(""))))
 	poll("2")
 	require.Equal(t, gitserver.Requests{Listings: 5, Fetches: 2}, repo.Requests())
+	require.Equal(t, [2]float64{before[0] + 3, before[1] + 2}, counted())
 
 	repo.SetFault(gitserver.Down)
 	require.Equal(t, files{"a": "2"}, contentOf(store.Git(t.Context(), alice(repo.URL()).at(second))))

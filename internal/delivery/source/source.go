@@ -31,9 +31,8 @@ type Credentials struct {
 	Username, Password string
 	// BearerToken is sent in their place, as "Authorization: Bearer".
 	BearerToken string
-	// SSHKey is a private key in PEM or OpenSSH form. SSHPassphrase opens it, if it is encrypted.
-	SSHKey        []byte
-	SSHPassphrase string
+	// SSHKey is a private key in PEM or OpenSSH form, without a passphrase.
+	SSHKey []byte
 	// KnownHosts is the text of a known_hosts file. SSH needs it, unless Insecure.
 	KnownHosts []byte
 	// CA is trusted beside the system's authorities. It, ClientCert and ClientKey are PEM.

@@ -134,8 +134,8 @@ func (c Credentials) signer() (ssh.Signer, error) {
 		return nil, fail(ErrInvalid, "the SSH key is larger than the limit of %s", size(maxKeyBytes))
 	}
 	signer, err := ssh.ParsePrivateKey(withoutMark(c.SSHKey))
-	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked && c.SSHPassphrase != "" {
-		signer, err = ssh.ParsePrivateKeyWithPassphrase(withoutMark(c.SSHKey), []byte(c.SSHPassphrase))
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
+		return nil, fail(ErrInvalid, "the SSH key has a passphrase; remove it with ssh-keygen -p")
 	}
 	if err != nil {
 		return nil, fail(ErrInvalid, "the SSH key is not a private key that can be used: %v", err)
