@@ -1713,6 +1713,7 @@ spec:
                   lastTransitionTime:
                     description: LastTransitionTime is when it began.
                     format: date-time
+                    nullable: true
                     type: string
                   message:
                     description: Message names the cause.
@@ -1744,12 +1745,15 @@ spec:
                   deployStartedAt:
                     description: DeployStartedAt is when the sync began.
                     format: date-time
+                    nullable: true
                     type: string
                   deployedAt:
                     description: DeployedAt is when it ended.
                     format: date-time
+                    nullable: true
                     type: string
                   id:
+                    default: 0
                     description: ID rises by one with each sync.
                     format: int64
                     type: integer
@@ -2479,6 +2483,7 @@ spec:
             observedAt:
               description: ObservedAt is kept for old clients, and never set.
               format: date-time
+              nullable: true
               type: string
             operationState:
               description: OperationState is the progress of the latest sync.
@@ -2486,6 +2491,7 @@ spec:
                 finishedAt:
                   description: FinishedAt is when its latest attempt ended.
                   format: date-time
+                  nullable: true
                   type: string
                 message:
                   description: Message says what the sync waits for, or how it ended.
@@ -3380,6 +3386,7 @@ spec:
                 startedAt:
                   description: StartedAt is when the sync began.
                   format: date-time
+                  nullable: true
                   type: string
                 syncResult:
                   description: SyncResult tells what was done so far.
@@ -4180,6 +4187,7 @@ spec:
             reconciledAt:
               description: ReconciledAt is when the comparison that is shown was made.
               format: date-time
+              nullable: true
               type: string
             resourceHealthSource:
               description: ResourceHealthSource is empty, which says that each resource's

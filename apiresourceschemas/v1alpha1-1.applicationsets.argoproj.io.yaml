@@ -3276,6 +3276,7 @@ spec:
                   lastTransitionTime:
                     description: LastTransitionTime is when the status last changed.
                     format: date-time
+                    nullable: true
                     type: string
                   message:
                     description: Message says why.
@@ -3303,6 +3304,7 @@ spec:
                   lastTransitionTime:
                     description: LastTransitionTime is when the status last changed.
                     format: date-time
+                    nullable: true
                     type: string
                   message:
                     description: Message is the cause, for people.

@@ -197,6 +197,7 @@ spec:
                           format: int64
                           type: integer
                         iat:
+                          default: 0
                           description: IssuedAt is its start in Unix seconds.
                           format: int64
                           type: integer
@@ -301,6 +302,7 @@ spec:
                   lastTransitionTime:
                     description: LastTransitionTime is when it began.
                     format: date-time
+                    nullable: true
                     type: string
                   message:
                     description: Message names the cause.
@@ -327,6 +329,7 @@ spec:
                           format: int64
                           type: integer
                         iat:
+                          default: 0
                           description: IssuedAt is its start in Unix seconds.
                           format: int64
                           type: integer

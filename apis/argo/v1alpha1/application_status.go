@@ -15,10 +15,12 @@ type ApplicationStatus struct {
 	// Conditions are the errors and warnings that hold now.
 	Conditions []ApplicationCondition `json:"conditions,omitempty"`
 	// ReconciledAt is when the comparison that is shown was made.
+	// +nullable
 	ReconciledAt *metav1.Time `json:"reconciledAt,omitempty"`
 	// OperationState is the progress of the latest sync.
 	OperationState *OperationState `json:"operationState,omitempty"`
 	// ObservedAt is kept for old clients, and never set.
+	// +nullable
 	ObservedAt *metav1.Time `json:"observedAt,omitempty"`
 	// SourceType is Directory, Helm or Kustomize.
 	SourceType ApplicationSourceType `json:"sourceType,omitempty"`
@@ -115,6 +117,7 @@ type RevisionHistories []RevisionHistory
 // RevisionHistory records a sync that succeeded.
 type RevisionHistory struct {
 	// ID rises by one with each sync.
+	// +kubebuilder:default=0
 	ID int64 `json:"id"`
 	// Revision is the commit or chart version that was synced.
 	Revision string `json:"revision,omitempty"`
@@ -125,8 +128,10 @@ type RevisionHistory struct {
 	// Sources are the sources that were synced, if there are several.
 	Sources ApplicationSources `json:"sources,omitempty"`
 	// DeployStartedAt is when the sync began.
+	// +nullable
 	DeployStartedAt *metav1.Time `json:"deployStartedAt,omitempty"`
 	// DeployedAt is when it ended.
+	// +nullable
 	DeployedAt metav1.Time `json:"deployedAt"`
 	// InitiatedBy says who asked for it.
 	InitiatedBy OperationInitiator `json:"initiatedBy,omitzero,omitempty"`
@@ -157,6 +162,7 @@ type ApplicationCondition struct {
 	// Message names the cause.
 	Message string `json:"message"`
 	// LastTransitionTime is when it began.
+	// +nullable
 	LastTransitionTime *metav1.Time `json:"lastTransitionTime,omitempty"`
 }
 

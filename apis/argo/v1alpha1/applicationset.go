@@ -187,6 +187,7 @@ type ApplicationSetCondition struct {
 	// Message is the cause, for people.
 	Message string `json:"message"`
 	// LastTransitionTime is when the status last changed.
+	// +nullable
 	LastTransitionTime *metav1.Time `json:"lastTransitionTime,omitempty"`
 }
 
@@ -209,6 +210,7 @@ type ApplicationSetApplicationStatus struct {
 	// Message says why.
 	Message string `json:"message"`
 	// LastTransitionTime is when the status last changed.
+	// +nullable
 	LastTransitionTime *metav1.Time `json:"lastTransitionTime,omitempty"`
 }
 

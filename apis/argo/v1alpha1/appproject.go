@@ -127,6 +127,7 @@ type ProjectRole struct {
 // JWTToken records a token that Argo CD issued.
 type JWTToken struct {
 	// IssuedAt is its start in Unix seconds.
+	// +kubebuilder:default=0
 	IssuedAt int64 `json:"iat"`
 	// ExpiresAt is its end in Unix seconds.
 	ExpiresAt int64 `json:"exp,omitempty"`

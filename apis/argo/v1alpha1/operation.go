@@ -105,8 +105,10 @@ type OperationState struct {
 	// SyncResult tells what was done so far.
 	SyncResult *SyncOperationResult `json:"syncResult,omitempty"`
 	// StartedAt is when the sync began.
+	// +nullable
 	StartedAt metav1.Time `json:"startedAt"`
 	// FinishedAt is when its latest attempt ended.
+	// +nullable
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
 	// RetryCount is the number of retries so far.
 	RetryCount int64 `json:"retryCount,omitempty"`

@@ -49,11 +49,7 @@ func (w *watched) secrets(ctx context.Context, scope Scope, secretType string) (
 			data, err := w.secretData.get(seen, func() (map[string]string, error) {
 				var secret corev1.Secret
 				err := w.read(ctx, seen, &secret)
-				data := make(map[string]string, len(secret.Data))
-				for key, value := range secret.Data {
-					data[key] = string(value)
-				}
-				return data, err
+				return textOf(&secret), err
 			})
 			if err != nil {
 				return nil, err
