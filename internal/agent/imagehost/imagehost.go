@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	// HeartbeatInterval is the least time between two writes of an idle agent.
-	HeartbeatInterval = time.Minute
+	// heartbeatInterval is the least time between two writes of an idle agent.
+	heartbeatInterval = time.Minute
 	// recheckInterval is how often a run asks whether its order still stands.
 	recheckInterval = 2 * time.Second
 )
@@ -85,16 +85,16 @@ func (j *job) pass(ctx context.Context) (time.Duration, error) {
 	}
 	beating := host.DeepCopy()
 	beating.Status.Heartbeat = new(metav1.Now())
-	return HeartbeatInterval, j.kube.Status().Patch(ctx, beating, client.MergeFrom(host))
+	return heartbeatInterval, j.kube.Status().Patch(ctx, beating, client.MergeFrom(host))
 }
 
 // untilHeartbeat goes by the stored time, so that an agent that keeps restarting writes no more often.
 func untilHeartbeat(last *metav1.Time, now time.Time) time.Duration {
-	if last == nil || last.After(now.Add(HeartbeatInterval)) {
+	if last == nil || last.After(now.Add(heartbeatInterval)) {
 		return 0
 	}
-	// The stored time has lost its fraction of a second.
-	return last.Add(HeartbeatInterval + time.Second).Sub(now)
+	// The stored time has lost its fraction of a second, and was taken before its write was sent.
+	return last.Add(heartbeatInterval + 2*time.Second).Sub(now)
 }
 
 func (j *job) read(ctx context.Context) (*api.ImageHost, error) {

@@ -15,7 +15,7 @@ var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 func TestHeartbeatsAreOverAMinuteApart(t *testing.T) {
 	at := func(offset time.Duration) *metav1.Time { return new(metav1.NewTime(now.Add(offset))) }
 	require.Zero(t, untilHeartbeat(nil, now))
-	require.Equal(t, 61*time.Second, untilHeartbeat(at(0), now))
+	require.Equal(t, 62*time.Second, untilHeartbeat(at(0), now))
 	require.Positive(t, untilHeartbeat(at(-time.Minute), now))
 	require.Negative(t, untilHeartbeat(at(-2*time.Minute), now))
 	require.Zero(t, untilHeartbeat(at(time.Hour), now), "a clock that was set back does not silence the host")
