@@ -15,6 +15,8 @@ import (
 	"github.com/kcp-tender/tender/internal/argo/compare"
 	"github.com/kcp-tender/tender/internal/argo/directive"
 	"github.com/kcp-tender/tender/internal/argo/operation"
+	"github.com/kcp-tender/tender/internal/argo/project"
+	"github.com/kcp-tender/tender/internal/argo/secrets"
 	"github.com/kcp-tender/tender/internal/argo/syncer"
 	"github.com/kcp-tender/tender/internal/text"
 )
@@ -84,7 +86,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	defer cancel()
 
 	awaited, err := p.dismantle(bounded, overdue)
-	if _, noAccess := errors.AsType[compare.NoAccessError](err); overdue || noAccess && passing(ctx, err) == nil {
+	if overdue || p.site == nil && passing(ctx, err) == nil && p.isHopeless(ctx, err) {
 		if err != nil {
 			awaited = err.Error()
 		}
@@ -105,6 +107,17 @@ func (p *pass) finalize(ctx context.Context) error {
 	p.wake(deadline)
 	p.wake(time.Now().Add(recheck))
 	return p.store(ctx)
+}
+
+// isHopeless reports whether there is no point in waiting for the destination, which could not be opened because of cause.
+func (p *pass) isHopeless(ctx context.Context, cause error) bool {
+	if _, noAccess := errors.AsType[compare.NoAccessError](cause); noAccess || len(p.app.Status.Resources) == 0 {
+		return true
+	}
+	// The project is at fault, but the credentials may be gone as well.
+	scope := secrets.Scope{Workspace: p.req.Cluster, Namespaces: project.Namespaces(p.app.Namespace), Project: p.app.Spec.GetProject()}
+	_, err := p.loader.Secrets.Destination(ctx, scope, p.app.Spec.Destination)
+	return err != nil && passing(ctx, err) == nil
 }
 
 // letGo removes the finalizers. If there is a cause, resources may be left behind.

@@ -11,6 +11,7 @@ import (
 	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
 	"github.com/kcp-tender/tender/internal/argo/compare"
 	"github.com/kcp-tender/tender/internal/argo/operation"
+	"github.com/kcp-tender/tender/internal/argo/project"
 	"github.com/kcp-tender/tender/internal/argo/secrets"
 	"github.com/kcp-tender/tender/internal/delivery/target"
 	"github.com/kcp-tender/tender/internal/workspace"
@@ -32,6 +33,8 @@ type memory struct {
 	stalledSince time.Time
 	// blockedBy is the sync window that an Event has told of.
 	blockedBy string
+	// rules are those of the project when it was last found.
+	rules *project.Project
 	// farewells is the progress of the PreDelete and PostDelete hooks.
 	farewells map[argov1.SyncPhase]*argov1.SyncOperationResult
 }
@@ -62,6 +65,8 @@ func (r *reconciler) pass(ctx context.Context, app *argov1.Application, m *memor
 	switch err := p.run(ctx); {
 	case errors.Is(err, secrets.ErrUnavailable) && ctx.Err() == nil:
 		return firstRetry, nil
+	case isTooLarge(err):
+		return p.poll, p.storeTooLarge(ctx)
 	case err != nil || p.due.IsZero():
 		return 0, client.IgnoreNotFound(err)
 	}
@@ -103,11 +108,13 @@ func (p *pass) run(ctx context.Context) error {
 
 // open finds the Application's project and destination.
 func (p *pass) open(ctx context.Context) (*compare.Site, error) {
-	rules, err := p.projects.Find(p.req.Cluster, p.app.Namespace, p.app.Spec.Project)
-	if err != nil {
+	// A project is often deleted together with its Applications, which then clear up under its last rules.
+	if rules, err := p.projects.Find(p.req.Cluster, p.app.Namespace, p.app.Spec.Project); err == nil {
+		p.rules = rules
+	} else if p.app.DeletionTimestamp == nil || p.rules == nil || p.rules.Name != p.app.Spec.GetProject() {
 		return nil, err
 	}
-	return compare.Open(ctx, p.app, rules, p.loader, func(cluster secrets.Cluster) (*target.Target, error) {
+	return compare.Open(ctx, p.app, p.rules, p.loader, func(cluster secrets.Cluster) (*target.Target, error) {
 		return p.targets.Get(p.req.Cluster.String(), cluster.Credentials)
 	})
 }

@@ -37,6 +37,20 @@ func (p *pass) store(ctx context.Context) error {
 	return err
 }
 
+// isTooLarge knows the words of etcd and of its client, which kcp passes on as an internal error.
+func isTooLarge(err error) bool {
+	return apierrors.IsRequestEntityTooLargeError(err) ||
+		err != nil && (strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "message larger than max"))
+}
+
+// storeTooLarge says why the status stands still, in place of a write that kcp has refused.
+func (p *pass) storeTooLarge(ctx context.Context) error {
+	p.app, p.conditions = p.stored.DeepCopy(), conditionsOf(p.stored)
+	p.conditions.set(argov1.ApplicationConditionUnknownError,
+		"With its status, which repeats its sources, the Application is larger than kcp stores: move inline values into files, or split the Application")
+	return p.store(ctx)
+}
+
 // keepProgress stores an operation's progress over a change that did not touch the operation. Otherwise
 // each edit of a label would have a wave applied again. The pass ends all the same, as the spec may be another.
 func (p *pass) keepProgress(ctx context.Context, c client.Client) {

@@ -24,7 +24,7 @@ func TestProjectRules(t *testing.T) {
 	s := begin(t)
 	const invalid = argov1.ApplicationConditionInvalidSpecError
 	s.commit(files{"all.yaml": configMap("a", "1") + manifest("v1", "Namespace", "<ns>-more", "")})
-	a := s.newApp("shop", "project: team").hasCondition(invalid, `"team" does not exist`)
+	a := s.newApp("shop", "project: team", argov1.ResourcesFinalizerName).hasCondition(invalid, `"team" does not exist`)
 	project := s.newProject("")
 	a.hasCondition(invalid, "destination")
 	s.patch(project, "spec: {destinations: [{server: '*', namespace: <ns>}]}")
@@ -46,6 +46,11 @@ func TestProjectRules(t *testing.T) {
 	a.hasCondition(argov1.ApplicationConditionOrphanedResourceWarning, "1 orphaned resources: ConfigMap <ns>/stray")
 	require.NoError(t, s.client.Delete(t.Context(), stray))
 	a.await("has no warning", func() bool { return len(a.Status.Conditions) == 0 })
+
+	require.NoError(t, s.client.Delete(t.Context(), project))
+	a.hasCondition(invalid, "does not exist").delete().gone()
+	s.holds(values{"ignored": "1"})
+	s.newApp("typo", "project: taem", argov1.ResourcesFinalizerName).delete().gone()
 }
 
 func TestSyncWindows(t *testing.T) {

@@ -103,6 +103,18 @@ func TestHelmHooks(t *testing.T) {
 	require.NotEqual(t, former, s.live(configMap("before", "")).GetUID())
 }
 
+func TestAnApplicationTooLargeForItsStatusSaysSo(t *testing.T) {
+	s := begin(t)
+	s.commit(chart("", "1.0.0"))
+	huge := &argov1.Application{ObjectMeta: s.meta("huge"), Spec: argov1.ApplicationSpec{
+		Source:      &argov1.ApplicationSource{RepoURL: s.repo.URL(), Path: ".", Helm: &argov1.ApplicationSourceHelm{Values: strings.Repeat("#", 900<<10)}},
+		Destination: argov1.ApplicationDestination{Name: argov1.KubernetesInClusterName, Namespace: s.name},
+	}}
+	s.create(huge)
+	a := (&app{s, huge}).hasCondition(argov1.ApplicationConditionUnknownError, "larger than kcp stores")
+	require.Empty(t, a.edit("spec: {source: {helm: null}}").outOfSync().Status.Conditions)
+}
+
 func TestSSH(t *testing.T) {
 	s := begin(t)
 	git := shared(t).git
