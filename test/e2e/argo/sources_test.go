@@ -45,7 +45,7 @@ sources:
     namePrefix: spec-
     nameSuffix: -spec
     version: v3.5.4
-    patches: [{target: {kind: ConfigMap}, patch: "[{op: replace, path: /data/value, value: patched}]"}]`).synced()
+    patches: [{target: {kind: ConfigMap}, patch: "- {op: replace, path: /data/value, value: patched}"}]`).synced()
 	s.holds(values{"plain": "tagged", "deep": "tagged", "jsonnet": "shop", "twice": "shop", "spec-kustomize-file": "patched"})
 	require.Equal(t, []string{tagged, branch, branch}, a.Status.Sync.Revisions)
 	require.Equal(t, []argov1.ApplicationSourceType{"Directory", "Directory", "Kustomize"}, a.Status.SourceTypes)

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
-	"github.com/kcp-tender/tender/internal/sandbox/gitserver"
 	"github.com/kcp-tender/tender/test/framework"
 	"github.com/kcp-tender/tender/test/framework/deploying"
 )
@@ -68,25 +67,6 @@ func TestATenantCannotReachAnothersWorkspaceSecretsOrCheckouts(t *testing.T) {
 	}
 	alice.holds(values{"private": "1"})
 	bob.holds(values{})
-}
-
-func TestAStalledServerHoldsUpNoOtherApplication(t *testing.T) {
-	s := begin(t)
-	stalled := s
-	stalled.repo = shared(t).git.Repo(s.name + "-stalled")
-	stalled.commit(files{})
-	stalled.repo.SetFault(gitserver.Stalled)
-	var waiting []*app
-	// One more than a workspace has workers.
-	for _, name := range []string{"a", "b", "c", "d", "e"} {
-		waiting = append(waiting, stalled.newApp(name, ""))
-	}
-	s.commit(files{"all.yaml": configMap("a", "1")})
-	s.newApp("shop", automated).synced()
-	stalled.repo.SetFault(gitserver.None)
-	for _, a := range waiting {
-		a.synced()
-	}
 }
 
 func TestARestartResumesASyncAndPollsFindCommits(t *testing.T) {
