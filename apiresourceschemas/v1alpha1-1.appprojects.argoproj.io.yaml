@@ -62,9 +62,6 @@ spec:
                   kind:
                     description: Kind matches the kind.
                     type: string
-                required:
-                - group
-                - kind
                 type: object
               type: array
             clusterResourceWhitelist:
@@ -79,9 +76,6 @@ spec:
                   kind:
                     description: Kind matches the kind.
                     type: string
-                required:
-                - group
-                - kind
                 type: object
               type: array
             description:
@@ -120,9 +114,6 @@ spec:
                   kind:
                     description: Kind matches the kind.
                     type: string
-                required:
-                - group
-                - kind
                 type: object
               type: array
             namespaceResourceWhitelist:
@@ -137,9 +128,6 @@ spec:
                   kind:
                     description: Kind matches the kind.
                     type: string
-                required:
-                - group
-                - kind
                 type: object
               type: array
             orphanedResources:

@@ -52,9 +52,9 @@ type AppProjectSpec struct {
 // GroupKind matches kinds by globs.
 type GroupKind struct {
 	// Group matches the API group. Empty is the core group.
-	Group string `json:"group"`
+	Group string `json:"group,omitempty"`
 	// Kind matches the kind.
-	Kind string `json:"kind"`
+	Kind string `json:"kind,omitempty"`
 }
 
 // SyncWindows are times at which syncs are allowed or denied.

@@ -2,6 +2,7 @@ package generate
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -26,6 +27,11 @@ func (r *run) decodeYAML(data []byte) (value any, err error) {
 	}
 	if err := r.work.spend(len(data)); err != nil {
 		return nil, err
+	}
+	// YAML has no escapes for surrogate pairs, which JSON encoders write for emoji.
+	if json.Valid(data) {
+		err = decodeJSON(data, &value)
+		return value, err
 	}
 	// Aliases can make a small text huge, so they are paid for before they are expanded.
 	if bytes.ContainsRune(data, '*') && bytes.ContainsRune(data, '&') {

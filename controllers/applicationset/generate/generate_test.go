@@ -72,6 +72,15 @@ func TestGenerators(t *testing.T) {
 	}
 }
 
+func TestFilesAsToolsWriteThem(t *testing.T) {
+	for _, content := range []string{`{"k": "\ud83d\ude80"}`, "\ufeffk: 🚀\r\n", "---\nbase: &b {k: 🚀}\n<<: *b\n"} {
+		w := &testWorld{files: map[string]string{"file": content}}
+		names, err := w.names(t, flat, `{git: {repoURL: repo, files: [{path: file}]}}`, "{{k}}")
+		require.NoError(t, err)
+		require.Equal(t, []string{"🚀"}, names)
+	}
+}
+
 func TestAFailingGeneratorGivesNothingAndSaysWhy(t *testing.T) {
 	many := func(key string, count int) string {
 		var elements []string
