@@ -23,12 +23,21 @@ const gather = 50 * time.Millisecond
 // anyBundle finds the Bundles of a namespace that depend on any other. None can have this name.
 const anyBundle = "*"
 
-type reconciler struct{ *fleethub.Hub }
+type reconciler struct {
+	*fleethub.Hub
+	dependants fleethub.Referrers[*fleetv1.Bundle]
+}
 
 // Setup declares the controller.
 func Setup(hub *fleethub.Hub) {
+	dependants := hub.Bundles.Refer(func(b *fleetv1.Bundle) []string {
+		if len(b.Spec.DependsOn) == 0 {
+			return nil
+		}
+		return []string{anyBundle}
+	})
 	controller := errand.NewController(hub.Manager, errand.Options[*fleetv1.Bundle, fleethub.Pace]{
-		Name: "bundle", For: hub.Bundles.Cache, Pass: reconciler{hub}.pass,
+		Name: "bundle", For: hub.Bundles.Cache, Pass: reconciler{hub, dependants}.pass,
 		Unreadable: func(ctx context.Context, b *fleetv1.Bundle) error {
 			return hub.Release(ctx, b, fleetv1.BundleFinalizer)
 		},
@@ -36,12 +45,6 @@ func Setup(hub *fleethub.Hub) {
 	hub.Deployments.OnChange(func(before, after *fleetv1.BundleDeployment) {
 		d := workspace.Either(before, after)
 		controller.EnqueueAfter(fleethub.Beside(d, d.Spec.Bundle), gather)
-	})
-	dependants := hub.Bundles.Refer(func(b *fleetv1.Bundle) []string {
-		if len(b.Spec.DependsOn) == 0 {
-			return nil
-		}
-		return []string{anyBundle}
 	})
 	// A cycle of dependencies can close, or open, in another GitRepo.
 	hub.Bundles.OnChange(func(before, after *fleetv1.Bundle) {
@@ -116,7 +119,7 @@ func (r reconciler) pass(ctx context.Context, b *fleetv1.Bundle, pace *fleethub.
 		reportMistake(b, mistake)
 		again = errand.Backoff
 	default:
-		if err := r.carryOut(ctx, c, p); err != nil {
+		if err := r.carryOut(ctx, p); err != nil {
 			return 0, err
 		}
 		report(b, p, r.cycle(p))

@@ -22,6 +22,8 @@ type plan struct {
 	// settings are the Bundle's, and paused if its GitRepo is.
 	settings fleetv1.BundleSettings
 	targets  []target
+	// awaited is set if another bundle may depend on this one, and so must see at once that a cluster is out of date.
+	awaited bool
 
 	// deployments are those that exist, by name.
 	deployments map[string]*fleetv1.BundleDeployment
@@ -50,6 +52,7 @@ func (r reconciler) newPlan(ctx context.Context, b *fleetv1.Bundle) (*plan, erro
 	if repo, found := r.GitRepos.Get(fleethub.Beside(b, b.Spec.Source.GitRepo)); found && repo.Spec.Paused {
 		p.settings.Paused = true
 	}
+	p.awaited = len(r.dependants.Find(fleethub.Beside(b, anyBundle))) > 0
 	groups := r.Groups.Around(b)
 	if err := checkGroups(&b.Spec, groups); err != nil {
 		return nil, err

@@ -84,6 +84,13 @@ func TestAVersionIsStagedOnlyWhenTheRolloutStands(t *testing.T) {
 	require.Equal(t, []string{"b has v1, staged v2", "c has v1, staged v2"}, written(p))
 }
 
+func TestAVersionIsStagedAtOnceForTheSakeOfDependants(t *testing.T) {
+	p := oneAtATime()
+	p.awaited = true
+	require.NoError(t, p.decide(ready("v1", "a", "b", "c")))
+	require.Equal(t, []string{"a has v2, staged v2", "b has v1, staged v2", "c has v1, staged v2"}, written(p))
+}
+
 func TestAClusterWhoseOptionsFailKeepsWhatItHas(t *testing.T) {
 	p := oneAtATime()
 	p.targets[0].Err, p.targets[0].wanted = errors.New("no such label"), ""

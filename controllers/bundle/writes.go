@@ -8,14 +8,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "github.com/kcp-tender/tender/apis/fleet/v1alpha1"
 	"github.com/kcp-tender/tender/internal/fleethub"
 )
-
-// writesAtOnce is as many as one workspace may make.
-const writesAtOnce = 4
 
 // writes returns the BundleDeployments to store, as they are to be. Those of the step come first, in its order.
 func (p *plan) writes() (writes []*fleetv1.BundleDeployment) {
@@ -72,7 +68,7 @@ func (p *plan) adjust(t *target) *fleetv1.BundleDeployment {
 	switch {
 	case t.wanted == spec.DeploymentID:
 		spec.StagedDeploymentID, spec.DependsOn = t.wanted, p.settings.DependsOn
-	case t.Err == nil && (spec.Paused || p.step.Counts.WaitApplied == 0):
+	case t.Err == nil && (spec.Paused || p.awaited || p.step.Counts.WaitApplied == 0):
 		// Saying that a version is held back costs two writes, which a rollout that moves briskly is spared.
 		spec.StagedDeploymentID = t.wanted
 	}
@@ -94,14 +90,14 @@ func (p *plan) strays() []*fleetv1.BundleDeployment {
 }
 
 // carryOut stores a plan. Each write is guarded by the resourceVersion that the decision saw.
-func (r reconciler) carryOut(ctx context.Context, c client.Client, p *plan) error {
+func (r reconciler) carryOut(ctx context.Context, p *plan) error {
 	var group errgroup.Group
-	group.SetLimit(writesAtOnce)
+	group.SetLimit(fleethub.WritesAtOnce)
 	for _, d := range p.writes() {
 		p.deployments[d.Name] = d
 		group.Go(func() error {
 			if d.UID == "" {
-				return client.IgnoreAlreadyExists(c.Create(ctx, d))
+				return r.Create(ctx, p.bundle, d)
 			}
 			return r.Rewrite(ctx, d)
 		})

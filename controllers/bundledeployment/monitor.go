@@ -5,8 +5,10 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	fleetv1 "github.com/kcp-tender/tender/apis/fleet/v1alpha1"
@@ -41,7 +43,11 @@ func (p *pass) monitor(ctx context.Context, v *version, trouble error) error {
 		inspect(p.d, p.marks, v, live)
 	}
 
-	conditionsOf(p.d).True(fleetv1.ConditionDeployed)
+	var note string
+	if v != nil && len(v.skipped) > 0 {
+		note = "skipped: " + strings.Join(v.skipped, ", ")
+	}
+	conditionsOf(p.d).Set(fleetv1.ConditionDeployed, metav1.ConditionTrue, fleetv1.ReasonSucceeded, note)
 	stop, is := errors.AsType[*setback](trouble)
 	if is {
 		conditionsOf(p.d).False(fleetv1.ConditionMonitored, stop.reason, stop.Error())

@@ -28,6 +28,8 @@ type version struct {
 	// objects include the copies of downstream resources.
 	objects []object
 	hooks   []object
+	// skipped names what was left out of the bundle, such as documents that are not Kubernetes objects.
+	skipped []string
 	// context stands for what the version rests on apart from the spec.
 	context string
 }
@@ -62,21 +64,22 @@ func (p *pass) render(ctx context.Context) (*version, error) {
 	if err != nil {
 		return nil, failure(fleetv1.ReasonRenderFailed, err)
 	}
-	objects, err := builder.Render(ctx, input)
+	rendered, err := builder.Result(ctx, input)
 	if err != nil {
 		return nil, failure(fleetv1.ReasonRenderFailed, err)
 	}
-	err = manifest.Place(objects, options, func(kind schema.GroupVersionKind) (bool, error) {
+	err = manifest.Place(rendered.Objects, options, func(kind schema.GroupVersionKind) (bool, error) {
 		resource, err := p.server.Resource(ctx, kind)
 		return resource.Namespaced, err
 	})
 	if err != nil {
 		return nil, failure(fleetv1.ReasonApplyFailed, err)
 	}
-	v, err := newVersion(append(copies, objects...), p.marks)
+	v, err := newVersion(append(copies, rendered.Objects...), p.marks)
 	if err != nil {
 		return nil, failure(fleetv1.ReasonRenderFailed, err)
 	}
+	v.skipped = rendered.Skipped
 	v.context = fleethub.Hash(append(ownValues, p.server.Server())...)[:8]
 	return v, nil
 }

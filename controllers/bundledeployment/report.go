@@ -101,7 +101,7 @@ func conclude(d *fleetv1.BundleDeployment) {
 func complaint(status *fleetv1.BundleDeploymentStatus) string {
 	var complaints []string
 	for _, kind := range []string{fleetv1.ConditionDeployed, fleetv1.ConditionMonitored} {
-		if condition := meta.FindStatusCondition(status.Conditions, kind); condition != nil && condition.Message != "" {
+		if condition := meta.FindStatusCondition(status.Conditions, kind); condition != nil && condition.Status != metav1.ConditionTrue && condition.Message != "" {
 			complaints = append(complaints, condition.Message)
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "github.com/kcp-tender/tender/apis/fleet/v1alpha1"
 	"github.com/kcp-tender/tender/internal/fleet/bundle"
@@ -21,7 +20,7 @@ import (
 )
 
 // keepBundles makes the Bundles those of a reading. It returns, by name, why some could not be stored.
-func (r reconciler) keepBundles(ctx context.Context, c client.Client, repo *fleetv1.GitRepo, reading *reading) (map[string]string, error) {
+func (r reconciler) keepBundles(ctx context.Context, repo *fleetv1.GitRepo, reading *reading) (map[string]string, error) {
 	refused := map[string]string{}
 	for i := range reading.bundles {
 		b := &reading.bundles[i]
@@ -32,7 +31,7 @@ func (r reconciler) keepBundles(ctx context.Context, c client.Client, repo *flee
 		var err error
 		switch stored, exists := r.Bundles.Get(fleethub.Beside(repo, b.Name)); {
 		case !exists:
-			err = client.IgnoreAlreadyExists(c.Create(ctx, wanted))
+			err = r.Create(ctx, repo, wanted)
 		case stored.Spec.Source.GitRepo != repo.Name:
 			refused[b.Name] = fmt.Sprintf("the name is taken by a Bundle of GitRepo %q; set another name in fleet.yaml", stored.Spec.Source.GitRepo)
 		case stored.DeletionTimestamp == nil && !(maps.Equal(stored.Labels, wanted.Labels) && sameJSON(stored.Spec, wanted.Spec)):

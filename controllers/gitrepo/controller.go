@@ -83,7 +83,7 @@ func (r reconciler) pass(ctx context.Context, repo *fleetv1.GitRepo, m *memory) 
 	seen := observation{failure: m.failure, reading: m.reading}
 	if m.reading != nil {
 		// What a commit brings is urgent, though the poll that found it was not.
-		if seen.refused, err = r.keepBundles(fair.WithPriority(ctx, fair.Urgent), c, repo, m.reading); err != nil {
+		if seen.refused, err = r.keepBundles(fair.WithPriority(ctx, fair.Urgent), repo, m.reading); err != nil {
 			return 0, err
 		}
 	}

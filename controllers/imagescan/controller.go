@@ -122,12 +122,16 @@ func report(status *fleetv1.GitRepoStatus, results map[string]result) (chosen ma
 
 // sync commits the chosen images, unless the repository is known to have them.
 func (r reconciler) sync(ctx context.Context, repo *fleetv1.GitRepo, chosen map[string]imagescan.Latest, m *memory) error {
-	var paths []string
+	paths := slices.Clone(repo.Spec.Paths)
+	if len(paths)+len(repo.Spec.Bundles) == 0 {
+		paths = []string{"."}
+	}
 	for _, b := range r.BundlesOfRepo.Find(workspace.RequestFor(repo)) {
 		// Bundles that were read from another address have no say in this repository.
 		if b.Spec.Source.Repo != repo.Spec.Repo {
 			return nil
 		}
+		// These stand for the paths that are globs.
 		paths = append(paths, b.Spec.Source.Path)
 	}
 	state := fmt.Sprint(repo.Generation, repo.Status.Commit, paths, chosen)

@@ -3,9 +3,9 @@
 package fleethub
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -13,17 +13,14 @@ import (
 	"github.com/kcp-dev/logicalcluster/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "github.com/kcp-tender/tender/apis/fleet/v1alpha1"
 	"github.com/kcp-tender/tender/internal/delivery"
+	"github.com/kcp-tender/tender/internal/fair"
 	"github.com/kcp-tender/tender/internal/workspace"
 )
-
-// RemovalPatience is how long a deleted BundleDeployment tries to remove its objects.
-const RemovalPatience = 5 * time.Minute
 
 // Hub is the state of the export in every workspace.
 type Hub struct {
@@ -44,12 +41,14 @@ type Hub struct {
 	DeploymentsOfCluster Referrers[*fleetv1.BundleDeployment]
 	clustersOfSecret     Referrers[*fleetv1.Cluster]
 	reposOfSecret        Referrers[*fleetv1.GitRepo]
+
+	writes *fair.Gate[logicalcluster.Name]
 }
 
 // New declares the caches.
 func New(m *workspace.Manager, engine *delivery.Engine) *Hub {
 	h := &Hub{
-		Manager: m, Engine: engine,
+		Manager: m, Engine: engine, writes: fair.NewGate[logicalcluster.Name](math.MaxInt, WritesAtOnce),
 		GitRepos:    watch(m, &fleetv1.GitRepo{}, "gitrepos"),
 		Bundles:     watch(m, &fleetv1.Bundle{}, "bundles"),
 		Deployments: watch(m, &fleetv1.BundleDeployment{}, "bundledeployments"),
@@ -117,63 +116,6 @@ func Wake[T client.Object](c *workspace.Controller, delay time.Duration, objects
 	for _, obj := range objects {
 		c.EnqueueAfter(workspace.RequestFor(obj), delay)
 	}
-}
-
-// Client returns the client for an object's workspace.
-func (h *Hub) Client(obj client.Object) (client.Client, error) {
-	return h.Manager.Client(logicalcluster.From(obj))
-}
-
-// Rewrite stores the whole of a Bundle or BundleDeployment. A merge patch would drop the nulls
-// in Helm values, and since Tender alone writes these kinds there is no last-applied annotation to spare.
-func (h *Hub) Rewrite(ctx context.Context, obj client.Object) error {
-	c, err := h.Client(obj)
-	if err != nil {
-		return err
-	}
-	obj.SetManagedFields([]metav1.ManagedFieldsEntry{})
-	return client.IgnoreNotFound(c.Update(ctx, obj))
-}
-
-// Delete deletes an object that is not being deleted yet, and no later one of its name.
-func (h *Hub) Delete(ctx context.Context, obj client.Object) error {
-	c, err := h.Client(obj)
-	if err != nil || obj.GetDeletionTimestamp() != nil {
-		return err
-	}
-	return client.IgnoreNotFound(c.Delete(ctx, obj, client.Preconditions{UID: new(obj.GetUID())}))
-}
-
-// Release removes a finalizer from an object that is being deleted.
-func (h *Hub) Release(ctx context.Context, obj client.Object, finalizer string) error {
-	c, err := h.Client(obj)
-	if err != nil || obj.GetDeletionTimestamp() == nil {
-		return err
-	}
-	return workspace.RemoveFinalizer(ctx, c, obj, finalizer)
-}
-
-// Dismantle deletes what a deleted object brought about, and releases it once that is gone or has had its time.
-// The cache lags behind creations, so it believes that nothing is left only if live says so too.
-func Dismantle[T client.Object](ctx context.Context, h *Hub, owner client.Object, finalizer string, parts []T, live func() ([]T, error)) (time.Duration, error) {
-	if !slices.Contains(owner.GetFinalizers(), finalizer) {
-		return 0, nil
-	}
-	if len(parts) == 0 {
-		var err error
-		if parts, err = live(); err != nil {
-			return 0, err
-		}
-	}
-	for _, part := range parts {
-		if err := h.Delete(ctx, part); err != nil {
-			return 0, err
-		}
-	}
-	if left := time.Until(owner.GetDeletionTimestamp().Add(RemovalPatience + time.Minute)); len(parts) > 0 && left > 0 {
-		return left, nil
-	}
-	return 0, h.Release(ctx, owner, finalizer)
 }
 
 // Hash stands for some texts, in 40 hexadecimal digits.

@@ -2,7 +2,6 @@ package fleethub
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -139,15 +138,6 @@ func Complaint(conditions []metav1.Condition, generation int64) string {
 		return ready.Message
 	}
 	return ""
-}
-
-// WriteStatus stores an object's status, guarded by its resourceVersion.
-func (h *Hub) WriteStatus(ctx context.Context, obj client.Object) error {
-	c, err := h.Client(obj)
-	if err != nil {
-		return err
-	}
-	return client.IgnoreNotFound(c.Status().Update(ctx, obj))
 }
 
 // Warn records an Event for each condition of the given types that has become false, or false for another reason.
