@@ -6,6 +6,6 @@ metadata:
   name: shop
   namespace: default
 spec:
-  repo: https://git.tender.localhost/fleet.git
+  repo: http://git.tender.localhost/fleet.git
   targets:
     - clusterSelector: {}

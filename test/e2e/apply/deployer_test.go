@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,9 +20,14 @@ import (
 	"github.com/kcp-tender/tender/test/framework"
 )
 
+var sharedProvider = sync.OnceValues(func() (*framework.Provider, error) {
+	return framework.CreateProvider(context.Background(), framework.WithExports(binding.DeployerExport))
+})
+
 func TestBindSetsUpTheDeployerOnlyOnItsOwnYes(t *testing.T) {
 	s := newSite(t)
-	provider := framework.NewProvider(t, framework.WithExports(binding.DeployerExport))
+	provider, err := sharedProvider()
+	require.NoError(t, err)
 	export := provider.Path.Join(binding.DeployerExport).String()
 	ws := framework.NewWorkspace(t)
 	bind := func(stdin string, flags ...string) (binding.DeployerState, string) {
@@ -40,7 +46,7 @@ func TestBindSetsUpTheDeployerOnlyOnItsOwnYes(t *testing.T) {
 		assert.Equal(t, binding.DeployerAbsent, state)
 		assert.Contains(t, said, "bind again with --deployer")
 	}
-	_, err := deployer.Token(t.Context(), ws.Client)
+	_, err = deployer.Token(t.Context(), ws.Client)
 	require.ErrorIs(t, err, deployer.ErrMissing)
 
 	state, _ = bind("y\n")
