@@ -60,9 +60,11 @@ func (a *argoBench) timeSyncs(ctx context.Context, b *bench) error {
 		if err != nil {
 			return err
 		}
-		if round > 0 {
-			synced, applied = append(synced, toSync), append(applied, toApply)
+		if round == 0 {
+			defer tender.profileCPU(ctx, 30)()
+			continue
 		}
+		synced, applied = append(synced, toSync), append(applied, toApply)
 	}
 	toSync, toApply := percentile(synced, 50), percentile(applied, 50)
 	b.record(refreshToSynced, ratio(toSync, toApply) <= 1.5, "%d changed objects, median of %d: %s, against %s bare: %.2f times",
