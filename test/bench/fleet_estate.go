@@ -27,7 +27,8 @@ const (
 	fleetNamespace = "fleet-bench"
 )
 
-// setUp registers n workspaces of the pool as Clusters of its first.
+// setUp registers n new workspaces as a tenant's Clusters. Those of the pool would serve
+// different APIs, which a chart can see, and so would not share their renders.
 func (f *fleetBench) setUp(ctx context.Context, b *bench, n int) error {
 	tenants, err := b.tenants(ctx, fleetv1.GroupName, 1)
 	if err != nil {
@@ -36,15 +37,13 @@ func (f *fleetBench) setUp(ctx context.Context, b *bench, n int) error {
 	if f.home, err = connect.Client(tenants[0].Config, fleetv1.AddToScheme); err != nil {
 		return err
 	}
-	b.pool = append(b.pool, make([]*framework.Workspace, max(0, n-len(b.pool)))...)
 	f.targets = make([]client.Client, n)
-	return each(ctx, "workspaces registered as Clusters", n, parallel, func(ctx context.Context, i int) (err error) {
-		if b.pool[i] == nil {
-			if b.pool[i], err = newWorkspace(ctx); err != nil {
-				return err
-			}
+	return each(ctx, "workspaces registered as Clusters", n, parallel, func(ctx context.Context, i int) error {
+		ws, err := newWorkspace(ctx)
+		if err != nil {
+			return err
 		}
-		return persist(ctx, func() error { return f.register(ctx, b.pool[i], i) })
+		return persist(ctx, func() error { return f.register(ctx, ws, i) })
 	})
 }
 

@@ -4,7 +4,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -84,7 +84,7 @@ func (r *report) checkReference(field, namespace, name string) {
 func (r *report) checkComparePatch(field string, patch v1alpha1.ComparePatch) {
 	if len(patch.Name) > maxPatternLength {
 		r.fail(child(field, "name"), "has %d characters, and the limit is %d", len(patch.Name), maxPatternLength)
-	} else if _, err := regexp.Compile(patch.Name); err != nil {
+	} else if _, err := syntax.Parse(patch.Name, syntax.Perl); err != nil {
 		r.fail(child(field, "name"), "must be a name or a regular expression: %v", err)
 	}
 	for i, pointer := range patch.JSONPointers {

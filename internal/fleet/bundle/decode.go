@@ -28,7 +28,7 @@ func (r *report) decode(data []byte, into any) (work int) {
 		return 0
 	}
 	r.lines[""] = root.Line
-	d := decoder{report: r, left: maxExpanded}
+	d := decoder{report: r, left: maxExpanded, fields: map[reflect.Type]map[string]reflect.Type{}}
 	tree := d.value(root, reflect.TypeOf(into), "", 0)
 	encoded, err := json.Marshal(tree)
 	if err == nil {
@@ -44,11 +44,13 @@ func (r *report) decode(data []byte, into any) (work int) {
 type decoder struct {
 	*report
 	left int
+	// fields remembers fieldsOf, which costs more than reading a small map.
+	fields map[reflect.Type]map[string]reflect.Type
 }
 
 // spend counts a node against the bounds. Its field counts too, since the field's line is kept.
 func (d *decoder) spend(node *yaml.Node, field string, depth int) bool {
-	if d.left < 0 {
+	if d.left < 0 || len(d.mistakes) >= maxMistakes {
 		return false
 	}
 	if d.left -= 16 + len(node.Value) + len(field); depth > maxDepth {
@@ -123,10 +125,10 @@ func (d *decoder) mapping(node *yaml.Node, t reflect.Type, field string, depth i
 	if node.Kind != yaml.MappingNode {
 		return d.mismatch(node, field, `a map of "name: value" lines`)
 	}
-	var fields map[string]reflect.Type
-	if t.Kind() == reflect.Struct {
-		fields = fieldsOf(t)
+	if t.Kind() == reflect.Struct && d.fields[t] == nil {
+		d.fields[t] = fieldsOf(t)
 	}
+	fields := d.fields[t]
 	tree := d.merged(node, t, field, depth)
 	seen := map[string]int{}
 	for pair := range slices.Chunk(node.Content, 2) {
