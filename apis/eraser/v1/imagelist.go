@@ -5,7 +5,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 const (
 	// ListName is the name of the one ImageList that is acted on.
 	ListName = "imagelist"
-	// Everything, as a whole entry of spec.images, stands for every image that may be removed.
+	// Everything is the entry of spec.images that stands for every image that may be removed.
 	Everything = "*"
 	// FilterLabel is always among the selectors of a HostFilter.
 	FilterLabel = "eraser.sh/cleanup.filter"

@@ -139,7 +139,7 @@ func (j *job) obey(ctx context.Context, order *api.Order) api.Report {
 	if err != nil {
 		return prune.Refuse(order, err)
 	}
-	return j.Host.Run(ctx, order, exclusions)
+	return j.Run(ctx, order, exclusions)
 }
 
 // awaitWithdrawal returns when ctx ends, or kcp says that the order no longer stands.

@@ -28,7 +28,11 @@ func TestBothVersionsOfOurImageListCoverErasers(t *testing.T) {
 		alone.Spec.Versions = alone.Spec.Versions[i : i+1]
 		only := &alone.Spec.Versions[0]
 		only.Storage, only.Deprecated, only.DeprecationWarning = true, false, nil
-		require.Empty(t, unintended(schema.Diff(theirs.Schemas[0], alone)), version.Name)
+		// The reference leaves the top level open. Ours does not, so that kubectl refuses a dryRun that has slipped out of spec.
+		changes := slices.DeleteFunc(schema.Diff(theirs.Schemas[0], alone), func(change schema.Change) bool {
+			return change.Path == "." && change.Reason == "unknown fields are no longer kept"
+		})
+		require.Empty(t, unintended(changes), version.Name)
 	}
 	require.ElementsMatch(t, []string{"v1", "v1alpha1"}, versions)
 }
