@@ -64,7 +64,7 @@ func TestTheServersWordsAboutASecretAreWithheldUnlessHarmless(t *testing.T) {
 		invalid,
 		apierrors.NewInternalError(errors.New("cannot convert aHVudGVyMg==")),
 		apierrors.NewForbidden(secrets, "login", errors.New("hunter2 is too weak")),
-		apierrors.NewForbidden(secrets, "login", errors.New(`admission webhook "x" denied the request: hunte...`)),
+		apierrors.NewForbidden(secrets, "login", errors.New(`admission webhook "x" denied the request: it begins with hunte`)),
 	} {
 		told := discreet(refusal, login)
 		assert.NotRegexp(t, "hunte|aHVudGVy", told.Error())
