@@ -9,6 +9,7 @@ import (
 
 	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
 	"github.com/kcp-tender/tender/internal/argo/appcli"
+	"github.com/kcp-tender/tender/internal/sandbox"
 )
 
 // The exit codes of diff(1).
@@ -21,6 +22,7 @@ func newAppDiffCommand(f *appFlags) *cobra.Command {
 	var options appcli.DiffOptions
 	var changes appcli.Changes
 	diff := f.run(func(ctx context.Context, cmd *cobra.Command, workspace *appcli.Workspace, app *argov1.Application) (err error) {
+		options.Route = sandbox.Route(f.Kubeconfig)
 		if changes, err = workspace.Diff(ctx, app, options); err != nil {
 			return err
 		}

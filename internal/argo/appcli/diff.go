@@ -36,6 +36,8 @@ type DiffOptions struct {
 	Revisions []string
 	// EgressAllow opens ranges of addresses that are not public. Whoever may edit the Application chooses where requests go.
 	EgressAllow []string
+	// Route may replace the system's resolver and dialer.
+	Route egress.Options
 }
 
 // Change is what a sync would do to one resource.
@@ -63,7 +65,7 @@ func (changes Changes) Write(w io.Writer) {
 
 // Diff fetches and renders an Application's sources on this machine, and compares them with its destination. It changes nothing.
 func (w *Workspace) Diff(ctx context.Context, app *argov1.Application, options DiffOptions) (_ Changes, err error) {
-	guard, err := w.guard(options.EgressAllow)
+	guard, err := w.guard(options.EgressAllow, options.Route)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +167,7 @@ func (w *Workspace) projects(ctx context.Context, withhold func(string)) project
 }
 
 // guard opens loopback if kcp itself is there, as it is under `tender dev`.
-func (w *Workspace) guard(allow []string) (*egress.Guard, error) {
+func (w *Workspace) guard(allow []string, route egress.Options) (*egress.Guard, error) {
 	if server, err := url.Parse(w.config.Host); err == nil {
 		if address, err := netip.ParseAddr(server.Hostname()); server.Hostname() == "localhost" || err == nil && address.IsLoopback() {
 			allow = append(slices.Clone(allow), "loopback")
@@ -175,7 +177,7 @@ func (w *Workspace) guard(allow []string) (*egress.Guard, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--egress-allow: %w", err)
 	}
-	return egress.New(egress.Options{Allow: ranges}), nil
+	return egress.New(egress.Options{Allow: ranges, Resolver: route.Resolver, Dialer: route.Dialer}), nil
 }
 
 // advise makes an error safe to print, and adds what the user can do about it.
