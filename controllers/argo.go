@@ -21,8 +21,6 @@ import (
 // pollVariable sets how often Applications ask their repositories for news.
 const pollVariable = "TENDER_APPLICATION_POLL"
 
-func init() { Exports = append(Exports, argoExport) }
-
 var argoExport = service.Export{Name: argov1.GroupName, AddToScheme: argov1.AddToScheme, Setup: setUpArgo}
 
 func setUpArgo(m *workspace.Manager, env *service.Env) error {

@@ -7,8 +7,6 @@ import (
 	"github.com/kcp-tender/tender/internal/workspace"
 )
 
-func init() { Exports = append(Exports, eraserExport) }
-
 var eraserExport = service.Export{Name: eraserv1.GroupName, AddToScheme: eraserv1.AddToScheme, Setup: setUpEraser}
 
 func setUpEraser(m *workspace.Manager, _ *service.Env) error {

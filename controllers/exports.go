@@ -10,4 +10,7 @@ import (
 var Exports = []service.Export{
 	{Name: socialweb.GroupName, AddToScheme: socialweb.AddToScheme, Setup: setUpMarket},
 	imageExport,
+	argoExport,
+	fleetExport,
+	eraserExport,
 }

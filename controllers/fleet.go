@@ -14,8 +14,6 @@ import (
 	"github.com/kcp-tender/tender/internal/workspace"
 )
 
-func init() { Exports = append(Exports, fleetExport) }
-
 var fleetExport = service.Export{Name: fleetv1.GroupName, AddToScheme: fleetv1.AddToScheme, Setup: setUpFleet}
 
 func setUpFleet(m *workspace.Manager, env *service.Env) error {

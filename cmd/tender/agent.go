@@ -15,8 +15,6 @@ import (
 	"github.com/kcp-tender/tender/internal/market"
 )
 
-func init() { moreTenantCommands = append(moreTenantCommands, newAgentCommand) }
-
 func newAgentCommand(g *globals) *cobra.Command {
 	var o agent.Options
 	var verbosity int

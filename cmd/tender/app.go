@@ -12,8 +12,6 @@ import (
 	"github.com/kcp-tender/tender/internal/argo/appcli"
 )
 
-func init() { moreTenantCommands = append(moreTenantCommands, newAppCommand) }
-
 // appFlags are those of every verb of `tender app`.
 type appFlags struct {
 	*globals

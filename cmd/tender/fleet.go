@@ -2,10 +2,6 @@ package main
 
 import "github.com/spf13/cobra"
 
-func init() { moreTenantCommands = append(moreTenantCommands, newFleetCommand) }
-
-var moreFleetCommands []func(*globals) *cobra.Command
-
 func newFleetCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fleet",
@@ -13,9 +9,6 @@ func newFleetCommand(g *globals) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newFleetPlanCommand(g))
-	for _, more := range moreFleetCommands {
-		cmd.AddCommand(more(g))
-	}
+	cmd.AddCommand(newFleetRegisterCommand(g), newFleetPlanCommand(g))
 	return cmd
 }

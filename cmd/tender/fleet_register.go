@@ -14,8 +14,6 @@ import (
 	"github.com/kcp-tender/tender/internal/fleetcluster"
 )
 
-func init() { moreFleetCommands = append(moreFleetCommands, newFleetRegisterCommand) }
-
 func newFleetRegisterCommand(g *globals) *cobra.Command {
 	var (
 		options  fleetcluster.Options

@@ -21,8 +21,6 @@ import (
 // gitHost is the name by which the samples know the sandbox's Git server, whatever its port.
 const gitHost = "git.tender.localhost"
 
-func init() { morePeers = append(morePeers, func() peer { return &gitPeer{} }) }
-
 // gitPeer serves the sample repositories of both delivery exports. Users may clone them and push to them.
 type gitPeer struct{ server *gitserver.Server }
 

@@ -12,8 +12,6 @@ import (
 
 const runtimeSocket = "cri.sock"
 
-func init() { morePeers = append(morePeers, func() peer { return &runtimePeer{} }) }
-
 // runtimePeer is a made-up container runtime, for the user to point `tender agent` at. Its images return with each start.
 type runtimePeer struct{ serving bool }
 

@@ -62,15 +62,7 @@ type peer interface {
 }
 
 // newPeers lists every peer. An export that needs one adds it here.
-func newPeers() []peer {
-	peers := []peer{&marketPeer{}, registryPeer{}}
-	for _, more := range morePeers {
-		peers = append(peers, more())
-	}
-	return peers
-}
-
-var morePeers []func() peer
+func newPeers() []peer { return []peer{&marketPeer{}, registryPeer{}, &gitPeer{}, &runtimePeer{}} }
 
 type sandbox struct {
 	Options

@@ -29,8 +29,6 @@ var (
 	writesPerHost = figure{"kcp writes in an ImageList's run", "at most 3 a host"}
 )
 
-func init() { moreGroups = append(moreGroups, agentGroup) }
-
 func agentGroup(flags *flag.FlagSet) group {
 	hosts := count(flags, "agent-hosts", 100, "hosts in an ImageList's run")
 	idle := flags.Duration("agent-idle", 150*time.Second, "how long idle agents are watched")

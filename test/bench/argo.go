@@ -35,8 +35,6 @@ type argoBench struct {
 	client  client.WithWatch
 }
 
-func init() { moreGroups = append(moreGroups, argoGroup) }
-
 func argoGroup(flags *flag.FlagSet) group {
 	a := &argoBench{
 		apps:     count(flags, "argo-apps", 200, "Applications on one repository"),

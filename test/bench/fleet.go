@@ -21,8 +21,6 @@ var (
 	rolloutTime = figure{"A commit reaching many workspaces", "at most 1.5 times the same writes made bare"}
 )
 
-func init() { moreGroups = append(moreGroups, fleetGroup) }
-
 func fleetGroup(flags *flag.FlagSet) group {
 	workspaces := count(flags, "fleet-workspaces", 100, "workspaces that a commit is rolled out to, at most -workspaces")
 	objects := count(flags, "fleet-objects", 5, "objects that each commit changes in each workspace")

@@ -14,7 +14,7 @@ func allGroups(flags *flag.FlagSet) []group {
 	shared := &estate{like: like}
 	latency, fairness := latencyGroups(flags, like)
 	perObject, start := runtimeGroups(flags, shared)
-	groups := []group{
+	return []group{
 		writesGroup(flags),
 		latency,
 		throughputGroup(flags, like),
@@ -23,14 +23,11 @@ func allGroups(flags *flag.FlagSet) []group {
 		start,
 		scaleGroup(flags, shared),
 		imageGroup(flags),
+		argoGroup(flags),
+		fleetGroup(flags),
+		agentGroup(flags),
 	}
-	for _, more := range moreGroups {
-		groups = append(groups, more(flags))
-	}
-	return groups
 }
-
-var moreGroups []func(*flag.FlagSet) group
 
 // count declares a flag for a size.
 func count(flags *flag.FlagSet, name string, value int, usage string) *int {
