@@ -1,10 +1,6 @@
 package controllers
 
 import (
-	"fmt"
-	"os"
-	"time"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
@@ -18,16 +14,9 @@ import (
 	"github.com/kcp-tender/tender/internal/workspace"
 )
 
-// pollVariable sets how often Applications ask their repositories for news.
-const pollVariable = "TENDER_APPLICATION_POLL"
-
 var argoExport = service.Export{Name: argov1.GroupName, AddToScheme: argov1.AddToScheme, Setup: setUpArgo}
 
 func setUpArgo(m *workspace.Manager, env *service.Env) error {
-	poll, err := pollInterval()
-	if err != nil {
-		return err
-	}
 	engine, err := delivery.For(env)
 	if err != nil {
 		return err
@@ -37,19 +26,6 @@ func setUpArgo(m *workspace.Manager, env *service.Env) error {
 	store := secrets.Watch(m, engine.Targets)
 	appproject.Setup(m, projects)
 	applicationset.Setup(m, apps, projects, store, engine)
-	application.Setup(m, application.Options{Applications: apps, Projects: projects, Secrets: store, Engine: engine, PollInterval: poll})
+	application.Setup(m, application.Options{Applications: apps, Projects: projects, Secrets: store, Engine: engine, PollInterval: env.Delivery.ApplicationPoll})
 	return nil
-}
-
-// pollInterval is 0 for the default.
-func pollInterval() (time.Duration, error) {
-	text := os.Getenv(pollVariable)
-	if text == "" {
-		return 0, nil
-	}
-	interval, err := time.ParseDuration(text)
-	if err != nil || interval < time.Second {
-		return 0, fmt.Errorf("%s is %q, and must be a length of time of at least 1s, such as 3m", pollVariable, text)
-	}
-	return interval, nil
 }

@@ -74,6 +74,7 @@ answers calls. Give them all the same --public-url.`,
 	flags.StringVar(&options.Delivery.Dir, "delivery-dir", "", "where to make the private folder for checkouts, which is removed at exit (default: the temporary folder)")
 	flags.Var(&options.Delivery.Disk, "delivery-disk", "disk that checkouts of repositories and charts may take")
 	flags.Var(&options.Delivery.WorkspaceDisk, "delivery-workspace-disk", "how much of --delivery-disk one workspace may take")
+	flags.DurationVar(&options.Delivery.ApplicationPoll, "application-poll", options.Delivery.ApplicationPoll, "how often Applications ask their repositories for news")
 	flags.StringVar(&logFormat, "log-format", "text", "log format: text or json")
 	flags.IntVarP(&verbosity, "verbosity", "v", 0, "log detail, from 0 to 5")
 	cobra.CheckErr(cmd.MarkFlagDirname("delivery-dir"))

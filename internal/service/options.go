@@ -54,6 +54,8 @@ type DeliveryOptions struct {
 	Dir string
 	// Disk bounds all checkouts together, and WorkspaceDisk those of one workspace.
 	Disk, WorkspaceDisk resource.QuantityValue
+	// ApplicationPoll is how often Applications ask their repositories for news.
+	ApplicationPoll time.Duration
 }
 
 // MarketOptions configure the export socialweb.computer.
@@ -82,8 +84,9 @@ func DefaultOptions() Options {
 			CallRate:       40,
 		},
 		Delivery: DeliveryOptions{
-			Disk:          resource.QuantityValue{Quantity: resource.MustParse("4Gi")},
-			WorkspaceDisk: resource.QuantityValue{Quantity: resource.MustParse("1Gi")},
+			Disk:            resource.QuantityValue{Quantity: resource.MustParse("4Gi")},
+			WorkspaceDisk:   resource.QuantityValue{Quantity: resource.MustParse("1Gi")},
+			ApplicationPoll: 3 * time.Minute,
 		},
 	}
 }
@@ -115,6 +118,9 @@ func (o Options) validate() error {
 	}
 	if share := o.Delivery.WorkspaceDisk; share.CmpInt64(minDisk) < 0 || share.Cmp(o.Delivery.Disk.Quantity) > 0 {
 		return errors.New("--delivery-workspace-disk must be between 1Mi and --delivery-disk, as in 1Gi")
+	}
+	if o.Delivery.ApplicationPoll < time.Second {
+		return errors.New("--application-poll must be at least 1s, as in 3m")
 	}
 	return nil
 }

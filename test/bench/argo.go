@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"strconv"
 	"time"
 
@@ -88,17 +87,16 @@ func isSyncedAt(app *argov1.Application, commit string) bool {
 
 // countPolls lets Applications settle, each on a folder of its own, and then counts what their polls cost.
 func (a *argoBench) countPolls(ctx context.Context, b *bench) error {
-	const namespace, pollVariable = "argo-idle", "TENDER_APPLICATION_POLL"
+	const namespace = "argo-idle"
 	repo, files := a.git.Repo("idle"), gitserver.Files{}
 	for n := range *a.apps {
 		files[strconv.Itoa(n)+"/map.yaml"] = numberedConfigMap(n, 0)
 	}
 	commit, err := repo.Commit(files)
-	if err := errors.Join(err, a.createNamespace(ctx, namespace), os.Setenv(pollVariable, a.interval.String())); err != nil {
+	if err := errors.Join(err, a.createNamespace(ctx, namespace)); err != nil {
 		return err
 	}
-	defer os.Unsetenv(pollVariable)
-	tender, err := b.serve(ctx, "argo-idle", argov1.GroupName)
+	tender, err := b.serve(ctx, "argo-idle", argov1.GroupName, "--application-poll", a.interval.String())
 	if err != nil {
 		return err
 	}

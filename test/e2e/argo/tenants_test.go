@@ -74,8 +74,8 @@ func TestARestartResumesASyncAndPollsFindCommits(t *testing.T) {
 	provider := framework.NewProvider(t, onlyArgo...)
 	s := newSpace(t, provider.NewTenant(t))
 	deploying.InstallWorkloads(t, s.workspace)
-	controller := framework.NewProcess(t, framework.Command{Env: []string{"TENDER_APPLICATION_POLL=1s"}, Args: []string{
-		"run", "--kubeconfig", provider.ControllerKubeconfig, "--exports", argov1.GroupName, "--egress-allow", "loopback",
+	controller := framework.NewProcess(t, framework.Command{Args: []string{
+		"run", "--kubeconfig", provider.ControllerKubeconfig, "--exports", argov1.GroupName, "--egress-allow", "loopback", "--application-poll", "1s",
 		"--listen", framework.FreeAddress(t), "--ops-listen", framework.FreeAddress(t),
 	}})
 	first := s.commit(files{"all.yaml": job("migrate", "hook=PreSync") + configMap("a", "1")})
