@@ -84,6 +84,7 @@ func (f *fleetBench) timeRollouts(ctx context.Context, b *bench) (times []time.D
 	if _, err := f.rollOut(ctx, "first"); err != nil {
 		return nil, err
 	}
+	defer tender.profileCPU(ctx, 30)()
 	var fetches, renders, writes []int
 	for round := range f.rounds {
 		before, err := tender.metrics(ctx)
