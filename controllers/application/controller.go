@@ -6,7 +6,6 @@
 package application
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -30,7 +29,7 @@ type Options struct {
 	Projects     *project.Catalog
 	Secrets      *secrets.Store
 	Engine       *delivery.Engine
-	// PollInterval is how often repositories are asked for news. The default is three minutes.
+	// PollInterval is how often repositories are asked for news.
 	PollInterval time.Duration
 }
 
@@ -50,7 +49,7 @@ func Setup(m *workspace.Manager, options Options) {
 	r := &reconciler{
 		manager: m, apps: options.Applications, projects: options.Projects, targets: options.Engine.Targets,
 		loader: manifests.Loader{Sources: options.Engine.Sources, Renderer: options.Engine.Renderer, Secrets: options.Secrets},
-		poll:   cmp.Or(options.PollInterval, defaultPollInterval),
+		poll:   options.PollInterval,
 	}
 	r.controller = workspace.NewController(m, workspace.ControllerOptions[*argov1.Application]{
 		Name: "application", For: r.apps, Priority: priority, Unreadable: r.releaseUnreadable,

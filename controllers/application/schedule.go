@@ -8,7 +8,6 @@ import (
 )
 
 const (
-	defaultPollInterval = 3 * time.Minute
 	// settleTime gathers a burst of live changes into one pass.
 	settleTime = 100 * time.Millisecond
 	// wavePause lets controllers see a wave before its health is judged.
