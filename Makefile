@@ -12,6 +12,11 @@ LINT_VERSION := v2.12.2
 GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),$(CURDIR)/bin/golangci-lint)
 # Runs a command with one kcp and one tender binary that all its test packages share.
 WITH_KCP := $(GO) run ./test/framework/withkcp
+# How many packages test on kcp at once. One keeps two cores busy, and more make kcp miss its deadlines there.
+PACKAGES_AT_ONCE ?= 1
+TEST_ON_KCP = $(WITH_KCP) $(GO) test -count=1 -timeout 45m -p $(PACKAGES_AT_ONCE) -parallel 4
+# kcp slows with each workspace, so these packages get a second one.
+SECOND_HALF := /(agent|applicationset|apply|argo|fleet|images)$$
 
 .PHONY: help build dev test test-unit test-interop soak bench generate verify lint
 
@@ -25,13 +30,14 @@ dev: build ## Run Tender on a local kcp and a local market
 	@exec bin/tender dev $(DEVFLAGS)
 
 test: test-unit ## Run the unit tests, then the end-to-end tests on a real kcp
-	$(WITH_KCP) $(GO) test -count=1 -timeout 45m -parallel 4 $(TESTFLAGS) ./test/e2e/...
+	$(TEST_ON_KCP) $(TESTFLAGS) $$($(GO) list ./test/e2e/... | grep -vE '$(SECOND_HALF)')
+	$(TEST_ON_KCP) $(TESTFLAGS) $$($(GO) list ./test/e2e/... | grep -E '$(SECOND_HALF)')
 
 test-unit: ## Run the tests that need no kcp
 	$(GO) test $(TESTFLAGS) $$($(GO) list ./... | grep -vE '/test/(e2e|interop)')
 
 test-interop: ## Test against real peers, which it installs
-	$(WITH_KCP) $(GO) test -count=1 -timeout 45m -parallel 4 -tags interop $(TESTFLAGS) ./test/interop/...
+	$(TEST_ON_KCP) -tags interop $(TESTFLAGS) ./test/interop/...
 
 soak: ## Run random faults under load, and fail if a rule breaks or memory grows
 	TENDER_FAULT_SEED=$(SOAK_SEED) $(WITH_KCP) $(GO) test -count=1 -timeout 0 -tags interop -v -parallel 2 $(TESTFLAGS) ./test/soak -duration $(SOAK_DURATION) -pace $(SOAK_PACE)
