@@ -34,7 +34,7 @@ func (r reconciler) keepBundles(ctx context.Context, repo *fleetv1.GitRepo, read
 			err = r.Create(ctx, repo, wanted)
 		case stored.Spec.Source.GitRepo != repo.Name:
 			refused[b.Name] = fmt.Sprintf("the name is taken by a Bundle of GitRepo %q; set another name in fleet.yaml", stored.Spec.Source.GitRepo)
-		case stored.DeletionTimestamp == nil && !(maps.Equal(stored.Labels, wanted.Labels) && sameJSON(stored.Spec, wanted.Spec)):
+		case stored.DeletionTimestamp == nil && (!maps.Equal(stored.Labels, wanted.Labels) || !sameJSON(stored.Spec, wanted.Spec)):
 			stored = stored.DeepCopy()
 			stored.Labels, stored.Spec = wanted.Labels, wanted.Spec
 			err = r.Rewrite(ctx, stored)

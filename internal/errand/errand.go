@@ -24,7 +24,7 @@ import (
 	"github.com/kcp-tender/tender/internal/workspace"
 )
 
-// Backoff, as a pass's delay, asks for another after a pause that doubles with each such answer in a row.
+// Backoff is the delay with which a pass asks for another after a pause that doubles with each such answer in a row.
 const Backoff time.Duration = -1
 
 const (

@@ -120,7 +120,7 @@ func diff(ctx context.Context, site *compare.Site, revisions []string) (Changes,
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(resources, func(a, b compare.Resource) int { return compare.CompareKeys(a.Key, b.Key) })
+	slices.SortFunc(resources, func(a, b compare.Resource) int { return compare.OrderKeys(a.Key, b.Key) })
 	changes := Changes{}
 	for _, r := range resources {
 		if !r.IsOutOfSync() {

@@ -62,7 +62,7 @@ func prepare(loaded *manifests.Manifests, owner tracking.Owner, permits func(tar
 		}
 		switch {
 		case isExcluded(r.GroupKind()):
-			d.Excluded = append(d.Excluded, r.Key.String()+" is of a kind that is never deployed")
+			d.Excluded = append(d.Excluded, r.String()+" is of a kind that is never deployed")
 			continue
 		case r.Name == "" && !r.Hook:
 			return nil, fmt.Errorf("the %s %q has only a generateName, which is for hooks: give it a name", r.Kind, obj.GetGenerateName())
@@ -75,7 +75,7 @@ func prepare(loaded *manifests.Manifests, owner tracking.Owner, permits func(tar
 		}
 		if at, repeated := positions[r.Key]; repeated && r.Name != "" {
 			d.Resources[at] = r
-			d.Repeated = append(d.Repeated, r.Key.String())
+			d.Repeated = append(d.Repeated, r.String())
 			continue
 		}
 		positions[r.Key] = len(d.Resources)

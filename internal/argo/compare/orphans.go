@@ -28,7 +28,7 @@ func (s *Site) Orphans(surveyed []target.Stub, resources []Resource, apps []*arg
 		// A Service's Endpoints and an account's token have an owner, but no reference to it.
 		hasOwner := len(stub.Meta.OwnerReferences) > 0 || stub.Kind == "Endpoints" || stub.Meta.Annotations[corev1.ServiceAccountNameKey] != ""
 		if !hasOwner && !own[stub.Key] && stub.Meta.UID != s.App.UID && !instances[tracking.Claimant(obj)] && !s.Project.IgnoresOrphan(stub.GroupKind(), stub.Name) {
-			orphans = append(orphans, stub.Key.String())
+			orphans = append(orphans, stub.String())
 		}
 	}
 	return orphans

@@ -70,7 +70,7 @@ func Summarize(resources []Resource) Report {
 			report.Resources = append(report.Resources, status)
 		}
 	}
-	slices.SortStableFunc(report.Resources, func(a, b argov1.ResourceStatus) int { return CompareKeys(KeyOfStatus(a), KeyOfStatus(b)) })
+	slices.SortStableFunc(report.Resources, func(a, b argov1.ResourceStatus) int { return OrderKeys(KeyOfStatus(a), KeyOfStatus(b)) })
 	report.Health = argov1.HealthStatusCode(health.Worst(counted...))
 	report.Summary.Images, report.Summary.ExternalURLs = distinct(report.Summary.Images), distinct(report.Summary.ExternalURLs)
 	return report

@@ -79,7 +79,7 @@ func (rules Rules) Match(desired []Resource, live map[target.Key]*unstructured.U
 		}
 		r.Modified = difference.Modified
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(rest), CompareKeys) {
+	for _, key := range slices.SortedFunc(maps.Keys(rest), OrderKeys) {
 		if obj := rest[key]; rules.Owner.Owns(obj) && rules.Permits(key) == nil {
 			resources = append(resources, Resource{
 				Ref: target.RefOf(obj), Live: obj, Hook: directive.IsHook(obj),
@@ -105,7 +105,7 @@ func sameMarks(a, b *unstructured.Unstructured) bool {
 	return ours[tracking.Annotation] == theirs[tracking.Annotation] && ours[tracking.InstallationAnnotation] == theirs[tracking.InstallationAnnotation]
 }
 
-// CompareKeys orders keys by group, kind, namespace and name.
-func CompareKeys(a, b target.Key) int {
+// OrderKeys orders keys by group, kind, namespace and name.
+func OrderKeys(a, b target.Key) int {
 	return cmp.Or(cmp.Compare(a.Group, b.Group), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }

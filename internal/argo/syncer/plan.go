@@ -41,7 +41,7 @@ func (s *Sync) plan(resources []compare.Resource) (tasks []task) {
 	slices.SortStableFunc(tasks, func(a, b task) int {
 		return cmp.Or(
 			cmp.Compare(slices.Index(phaseOrder, a.phase), slices.Index(phaseOrder, b.phase)), cmp.Compare(a.wave, b.wave),
-			apply.CompareKinds(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), compare.CompareKeys(a.Key, b.Key),
+			apply.CompareKinds(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), compare.OrderKeys(a.Key, b.Key),
 		)
 	})
 	return tasks

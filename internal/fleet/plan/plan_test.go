@@ -66,14 +66,14 @@ metadata:
 func TestFaultsAreShownBesideWhatWorks(t *testing.T) {
 	q := sample(t, "offline/clusters.yaml")
 	q.Dir = fleettest.Checkout(t, fleettest.Files{
-		"broken/fleet.yaml":  "pased: true",
+		"broken/fleet.yaml":  "pauzed: true",
 		"good/fleet.yaml":    "{helm: {atomic: true}, targets: [{name: skip, clusterName: eu-1, doNotDeploy: true}]}",
 		"regions/fleet.yaml": "helm: {values: {a: '${ .ClusterLabels.region }'}}",
 	})
 	p, out := show(t, q)
 	require.Equal(t, 2, p.Faults())
 	require.Contains(t, out, "No GitRepo was found")
-	require.Contains(t, out, `mistake: broken/fleet.yaml:1: pased: unknown field; did you mean "paused"?`)
+	require.Contains(t, out, `mistake: broken/fleet.yaml:1: pauzed: unknown field; did you mean "paused"?`)
 	require.Contains(t, out, "no Helm release is stored: helm.atomic")
 	require.Regexp(t, `eu-1 +\(not deployed\) +- +skip`, out)
 	require.Contains(t, out, "mistake for canary-1: ")

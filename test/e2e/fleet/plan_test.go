@@ -54,9 +54,9 @@ func TestPlanForetellsWhatTheSampleDeploys(t *testing.T) {
 func TestPlanExitsWithOneOnAMistake(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "fleet.yaml"), []byte("\npased: true\n"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "fleet.yaml"), []byte("\npauzed: true\n"), 0o600))
 	result := framework.Tender(t, "fleet", "plan", dir, "--offline")
 	require.Equal(t, 1, result.ExitCode, result)
-	require.Contains(t, result.Stdout, `fleet.yaml:2: pased: unknown field; did you mean "paused"?`)
+	require.Contains(t, result.Stdout, `fleet.yaml:2: pauzed: unknown field; did you mean "paused"?`)
 	framework.Tender(t, "fleet", "plan", dir).Fails(t, "--offline")
 }
