@@ -187,16 +187,27 @@ func (s *shard) reconcile(ctx context.Context) {
 	// Changes reach the queues from here on, so the sweep below misses nothing.
 	s.queues.Store(&queues)
 	defer s.queues.Store(nil)
+	s.sweep()
 
 	var running sync.WaitGroup
 	for i, controller := range controllers {
-		for _, req := range controller.primary.requestsOn(s) {
-			queues[i].Add(req)
-		}
 		running.Go(func() { controller.run(ctx, queues[i]) })
 	}
 	<-ctx.Done()
 	running.Wait()
+}
+
+// sweep asks for a reconcile of each of the shard's objects, if this replica leads it.
+func (s *shard) sweep() {
+	queues := s.queues.Load()
+	if queues == nil {
+		return
+	}
+	for i, controller := range s.manager.controllers {
+		for _, req := range controller.primary.requestsOn(s) {
+			(*queues)[i].Add(req)
+		}
+	}
 }
 
 // shardStore is a reflector's view of a cache: the part that one shard fills.
@@ -221,6 +232,9 @@ func (s *shardStore) Delete(obj any) error {
 
 func (s *shardStore) Replace(objs []any, _ string) error {
 	s.cache.replace(s.shard, objs)
+	// A list shows no trace of an object that came and went while the watch was
+	// down. A reconciler may have made or read it meanwhile, and now waits for news of it.
+	s.shard.sweep()
 	s.listed()
 	return nil
 }

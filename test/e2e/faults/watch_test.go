@@ -46,6 +46,29 @@ func TestDeletionWhileTheWatchIsDown(t *testing.T) {
 	require.NoError(t, err)
 }
 
+func TestMachineThatComesAndGoesWhileTheWatchIsDown(t *testing.T) {
+	t.Parallel()
+	floor := trading.NewFloor(t)
+	line := chaos.NewProxy(t, floor.Provider).NewLine(t)
+	floor.Run(t, "--kubeconfig", line.Kubeconfig)
+	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	rfp := buyer.Post(t)
+	trader.Bid(t, "won", rfp)
+	buyer.FirstBid(t, rfp)
+
+	outage := line.CutWatches("computevms")
+	awaitHits(t, outage, 2)
+	buyer.Award(t, rfp)
+	trader.WaitBid(t, "won", "naming its machine", func(bid *api.Bid) bool { return bid.Status.ComputeVM != "" })
+	// The reconciles that the Bid's own writes caused are over by then, and have found the machine in kcp.
+	awaitHits(t, outage, outage.Hits()+2)
+	require.NoError(t, trader.Client.Delete(t.Context(), trader.WaitMachine(t, "won")))
+	outage.End()
+
+	bid := trader.WaitBid(t, "won", "finished", (*api.Bid).Finished)
+	require.Equal(t, api.EndedVMDeleted, bid.Status.Terminated.Reason)
+}
+
 // kcp answers 404 for a while after it has started. The restart test meets that only by chance.
 func TestNotFoundEmptiesNoCache(t *testing.T) {
 	t.Parallel()
