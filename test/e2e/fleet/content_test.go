@@ -128,6 +128,7 @@ func TestHelmHooksRunAroundAChange(t *testing.T) {
 		"templates/after.yaml":   hook("ConfigMap", "after", "helm.sh/hook: post-install"),
 		"templates/test.yaml":    hook("ConfigMap", "test", "helm.sh/hook: test"),
 		"templates/drain.yaml":   hook("Job", "drain", "helm.sh/hook: pre-delete"),
+		"templates/sweep.yaml":   hook("Job", "sweep", "helm.sh/hook: post-delete"),
 	})
 	repo := s.gitRepo()
 	present := func() (names []string) {
@@ -158,8 +159,10 @@ func TestHelmHooksRunAroundAChange(t *testing.T) {
 	s.stands("app", workloads, fleetv1.WaitApplied, "waiting for hook", "drain")
 	require.Equal(t, "2", s.value(workloads, "app"))
 	deploying.CompleteJob(t, child, s.name, "drain")
-	framework.WaitGone(t, s.alice.Client, repo)
+	s.stands("app", workloads, fleetv1.WaitApplied, "waiting for hook", "sweep")
 	require.Equal(t, "absent", s.value(workloads, "app"))
+	deploying.CompleteJob(t, child, s.name, "sweep")
+	framework.WaitGone(t, s.alice.Client, repo)
 }
 
 func TestACRDComesBeforeItsObjectsAndOutlivesTheBundle(t *testing.T) {

@@ -42,6 +42,24 @@ func TestDriftIsShownHiddenOrCorrected(t *testing.T) {
 	require.Equal(t, "edited", s.value("ws-09", "tuned"))
 }
 
+func TestForceReplacesWhatAnApplyCannotChange(t *testing.T) {
+	s := begin(t, "ws-07")
+	frozen := func(value string) string { return configMap("frozen", value) + "immutable: true\n" }
+	s.gitRepo()
+	s.reaches(s.push(files{"fleet.yaml": s.options(""), "frozen.yaml": frozen("1"), "app.yaml": configMap("app", "1")}), 1)
+	first := s.holds("ws-07", "frozen", "1")
+
+	s.push(files{"frozen.yaml": frozen("2")})
+	s.stands("app", "ws-07", fleetv1.ErrApplied, "immutable")
+	require.Equal(t, "1", s.value("ws-07", "frozen"))
+	s.reaches(s.push(files{"fleet.yaml": s.options("helm: {force: true}\ncorrectDrift: {enabled: true, force: true}")}), 1)
+	require.NotEqual(t, first.UID, s.holds("ws-07", "frozen", "2").UID)
+
+	live := s.holds("ws-07", "app", "1")
+	s.edit(s.children["ws-07"], live, func() { live.Data = map[string]string{"value": "edited", "added": "by hand"} })
+	require.Equal(t, map[string]string{"value": "1"}, s.holds("ws-07", "app", "1").Data)
+}
+
 func TestOnlyTrackedObjectsAreOverwrittenOrPruned(t *testing.T) {
 	s := begin(t, "ws-10")
 	child := s.children["ws-10"]
