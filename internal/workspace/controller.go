@@ -138,7 +138,6 @@ func (c *Controller) EnqueueAfter(req Request, delay time.Duration) {
 func (c *Controller) newQueue() *queue { return newQueue(c.name, c.perTenant, c.priority) }
 
 func (c *Controller) run(ctx context.Context, q *queue) {
-	defer q.ShutDown()
 	logger := log.FromContext(ctx).WithValues("controller", c.name)
 	worker, err := controller.NewTypedUnmanaged(c.name, controller.TypedOptions[Request]{
 		Reconciler:              c.reconciler,

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,11 @@ type shard struct {
 	synced  chan struct{}
 	done    chan struct{}
 
+	// unlisted counts the caches that kcp has yet to answer with a list, and complete closes when there is none.
+	// Until then no reconciler runs: it would take a kind that a starting kcp does not serve yet for one without objects.
+	unlisted atomic.Int64
+	complete chan struct{}
+
 	// bound has a channel for each cache, signalled when a binding changes.
 	bound map[kindCache]chan struct{}
 
@@ -54,7 +60,10 @@ func newShard(m *Manager, address string, stop context.CancelFunc) (*shard, erro
 		synced:  make(chan struct{}),
 		done:    make(chan struct{}),
 		bound:   map[kindCache]chan struct{}{},
+
+		complete: make(chan struct{}),
 	}
+	s.unlisted.Store(int64(len(m.caches)))
 	s.config.Host = address
 	for _, cache := range m.caches {
 		s.bound[cache] = make(chan struct{}, 1)
@@ -135,7 +144,7 @@ func (s *shard) feed(ctx context.Context, cache kindCache, listed func()) {
 			if cache != kindCache(s.manager.bindings) && len(s.manager.bindings.requestsOn(s)) == 0 {
 				cache.replace(s, nil)
 			}
-			if len(cache.requestsOn(s)) == 0 {
+			if len(cache.requestsOn(s)) == 0 && !s.holdsObjects() {
 				up.Set(1)
 			}
 			listed()
@@ -144,6 +153,11 @@ func (s *shard) feed(ctx context.Context, cache kindCache, listed func()) {
 			logger.Error(err, "Watch failed, trying again")
 		}
 	})
+}
+
+// holdsObjects reports whether any reconciler has work on the shard.
+func (s *shard) holdsObjects() bool {
+	return slices.ContainsFunc(s.manager.controllers, func(c *Controller) bool { return len(c.primary.requestsOn(s)) > 0 })
 }
 
 // awaitBinding spares kcp any polling while the shard has no tenant.
@@ -191,7 +205,14 @@ func (s *shard) reconcile(ctx context.Context) {
 
 	var running sync.WaitGroup
 	for i, controller := range controllers {
-		running.Go(func() { controller.run(ctx, queues[i]) })
+		running.Go(func() {
+			defer queues[i].ShutDown()
+			select {
+			case <-s.complete:
+				controller.run(ctx, queues[i])
+			case <-ctx.Done():
+			}
+		})
 	}
 	<-ctx.Done()
 	running.Wait()
@@ -208,33 +229,4 @@ func (s *shard) sweep() {
 			(*queues)[i].Add(req)
 		}
 	}
-}
-
-// shardStore is a reflector's view of a cache: the part that one shard fills.
-type shardStore struct {
-	cache  kindCache
-	shard  *shard
-	listed func()
-}
-
-func (s *shardStore) Add(obj any) error { return s.Update(obj) }
-func (s *shardStore) Resync() error     { return nil }
-
-func (s *shardStore) Update(obj any) error {
-	s.cache.put(s.shard, obj)
-	return nil
-}
-
-func (s *shardStore) Delete(obj any) error {
-	s.cache.remove(obj)
-	return nil
-}
-
-func (s *shardStore) Replace(objs []any, _ string) error {
-	s.cache.replace(s.shard, objs)
-	// A list shows no trace of an object that came and went while the watch was
-	// down. A reconciler may have made or read it meanwhile, and now waits for news of it.
-	s.shard.sweep()
-	s.listed()
-	return nil
 }

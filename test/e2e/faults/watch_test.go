@@ -93,6 +93,23 @@ func TestNotFoundEmptiesNoCache(t *testing.T) {
 	buyer.Award(t, rfp)
 }
 
+func TestNothingIsReconciledWhileAKindIsNotServed(t *testing.T) {
+	t.Parallel()
+	floor := trading.NewFloor(t)
+	line := chaos.NewProxy(t, floor.Provider).NewLine(t)
+	replica := floor.Run(t, "--kubeconfig", line.Kubeconfig)
+	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	replica.Stop(t)
+	made := trader.Bid(t, "open", buyer.Post(t))
+
+	notFound := line.Inject(fault.Fault{Methods: []string{http.MethodGet}, Collection: "bidders", Status: http.StatusNotFound})
+	replica.Start(t)
+	awaitHits(t, notFound, notFound.Hits()+3)
+	require.Equal(t, made.ResourceVersion, trader.WaitBid(t, "open", "there", func(*api.Bid) bool { return true }).ResourceVersion)
+	notFound.Clear()
+	trader.WaitPhase(t, "open", api.PhasePublished)
+}
+
 func TestStaleCacheBringsNoMachineBack(t *testing.T) {
 	t.Parallel()
 	floor := trading.NewFloor(t)
