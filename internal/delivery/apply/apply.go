@@ -230,36 +230,3 @@ func (w *write) recreate(ctx context.Context, refusal error) (*unstructured.Unst
 	w.Live = nil
 	return w.send(ctx)
 }
-
-// DeleteOptions say how an object is deleted.
-type DeleteOptions struct {
-	// Propagation is the server's default for the kind if empty.
-	Propagation metav1.DeletionPropagation
-	DryRun      bool
-}
-
-// Delete deletes the very object that live shows, and does not wait for its finalizers.
-// It is no error if that object is gone, even if another now has its name.
-func Delete(ctx context.Context, t *target.Target, live *unstructured.Unstructured, options DeleteOptions) error {
-	ref := target.RefOf(live)
-	if live.GetUID() == "" {
-		return fmt.Errorf("%s was not read from the destination, so it is not deleted", ref.Key)
-	}
-	client, err := t.Client(ctx, ref)
-	if err != nil {
-		return err
-	}
-	request := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(live.GetUID())), DryRun: dryRunOf(options.DryRun)}
-	if options.Propagation != "" {
-		request.PropagationPolicy = &options.Propagation
-	}
-	err = client.Delete(ctx, ref.Name, request)
-	isAnother := apierrors.IsConflict(err) && strings.Contains(err.Error(), "UID")
-	if err != nil && !apierrors.IsNotFound(err) && !isAnother {
-		return discreet(err, live)
-	}
-	if !options.DryRun {
-		t.Deleted(ref.Key)
-	}
-	return nil
-}

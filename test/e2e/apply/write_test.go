@@ -169,3 +169,14 @@ func TestTheStandInsReportHealth(t *testing.T) {
 	assert.Equal(t, health.Degraded, health.Of(s.live(deployment)).Status)
 	assert.Equal(t, health.Degraded, health.Of(s.live(job)).Status)
 }
+
+func TestDeleteLeavesAnObjectThatHasChangedHands(t *testing.T) {
+	s := newSite(t)
+	for annotation, isSpared := range map[string]bool{"owner": true, "note": false} {
+		desired := s.configMap(annotation, "data: {}")
+		read := s.apply(desired, apply.Options{}).Object
+		s.edit(desired, `{"metadata": {"annotations": {"`+annotation+`": "another"}}}`)
+		require.NoError(t, apply.Delete(t.Context(), s.target, read, apply.DeleteOptions{Marks: []string{"owner"}}))
+		assert.Equal(t, isSpared, s.live(desired) != nil, annotation)
+	}
+}
