@@ -68,6 +68,20 @@ func (r *reconciler) Reconcile(ctx context.Context, req workspace.Request) (reco
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	if next.list != nil && req.Name == api.ListName {
+		// A run ends only once, so it must not end without a host that the cache has yet to hear of.
+		var live api.ImageHostList
+		if err := kube.List(ctx, &live); err != nil {
+			return reconcile.Result{}, err
+		}
+		hosts := make([]*api.ImageHost, len(live.Items))
+		for i := range live.Items {
+			hosts[i] = &live.Items[i]
+		}
+		if next = advance(list, hosts, time.Now()); next.list == nil {
+			return reconcile.Result{RequeueAfter: time.Second}, nil
+		}
+	}
 	if next.list != nil {
 		// The write's own event brings the next step.
 		return reconcile.Result{}, client.IgnoreNotFound(kube.Status().Update(ctx, next.list))
