@@ -53,15 +53,10 @@ func (r reconciler) newPlan(ctx context.Context, b *fleetv1.Bundle) (*plan, erro
 		p.settings.Paused = true
 	}
 	p.awaited = len(r.dependants.Find(fleethub.Beside(b, anyBundle))) > 0
-	groups := r.Groups.Around(b)
-	if err := checkGroups(&b.Spec, groups); err != nil {
-		return nil, err
-	}
-	matched, err := targeting.Match(&p.settings, b.Spec.TargetRestrictions, targeting.Clusters(r.Clusters.Around(b), groups))
+	matched, err := p.match(r.Clusters.Around(b), r.Groups.Around(b))
 	if err != nil {
 		return nil, err
 	}
-	matched = targeting.Deployed(matched)
 	if err := r.AnonymousBuilder(b).Expand(ctx, matched); err != nil {
 		return nil, err
 	}
@@ -73,6 +68,15 @@ func (r reconciler) newPlan(ctx context.Context, b *fleetv1.Bundle) (*plan, erro
 		p.targets = append(p.targets, t)
 	}
 	return p, nil
+}
+
+// match returns the clusters that should have the bundle.
+func (p *plan) match(clusters []*fleetv1.Cluster, groups []*fleetv1.ClusterGroup) ([]targeting.Target, error) {
+	if err := checkGroups(&p.bundle.Spec, groups); err != nil {
+		return nil, err
+	}
+	matched, err := targeting.Match(&p.settings, p.bundle.Spec.TargetRestrictions, targeting.Clusters(clusters, groups))
+	return targeting.Deployed(matched), err
 }
 
 // checkGroups keeps a mistake in a group's selector from reading as "no members",

@@ -2,14 +2,17 @@ package bundle
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "github.com/kcp-tender/tender/apis/fleet/v1alpha1"
+	"github.com/kcp-tender/tender/internal/fleet/targeting"
 	"github.com/kcp-tender/tender/internal/fleethub"
 )
 
@@ -102,10 +105,47 @@ func (r reconciler) carryOut(ctx context.Context, p *plan) error {
 			return r.Rewrite(ctx, d)
 		})
 	}
-	for _, d := range p.strays() {
-		if _, unreadable := r.Clusters.Unreadable(fleethub.Beside(p.bundle, d.Spec.Cluster)); unreadable == nil {
-			group.Go(func() error { return r.Delete(ctx, d) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return r.removeStrays(ctx, p)
+}
+
+// removeStrays asks kcp first. Clusters and groups come through watches of their own, and one that lags would uninstall the bundle.
+func (r reconciler) removeStrays(ctx context.Context, p *plan) error {
+	strays := slices.DeleteFunc(p.strays(), func(d *fleetv1.BundleDeployment) bool { return d.DeletionTimestamp != nil })
+	if len(strays) == 0 {
+		return nil
+	}
+	c, err := r.Client(p.bundle)
+	if err != nil {
+		return err
+	}
+	var clusters fleetv1.ClusterList
+	var groups fleetv1.ClusterGroupList
+	in := client.InNamespace(p.bundle.Namespace)
+	if err := errors.Join(c.List(ctx, &clusters, in), c.List(ctx, &groups, in)); err != nil {
+		return err
+	}
+	matched, err := p.match(pointers(clusters.Items), pointers(groups.Items))
+	if err != nil {
+		return err
+	}
+	for _, d := range strays {
+		if slices.ContainsFunc(matched, func(t targeting.Target) bool { return fleethub.DeploymentName(p.bundle.Name, t.Cluster.Name) == d.Name }) {
+			continue
+		}
+		if err := r.Delete(ctx, d); err != nil {
+			return err
 		}
 	}
-	return group.Wait()
+	return nil
+}
+
+func pointers[T any](items []T) []*T {
+	all := make([]*T, len(items))
+	for i := range items {
+		all[i] = &items[i]
+	}
+	return all
 }

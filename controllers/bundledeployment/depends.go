@@ -25,11 +25,8 @@ func (r *reconciler) watchDependencies() {
 			return
 		}
 		changed := workspace.Either(before, after)
-		for _, d := range waitingOn.Find(fleethub.Beside(changed, changed.Spec.Cluster)) {
-			if d.Name != changed.Name {
-				fleethub.Wake(r.controller, 0, d)
-			}
-		}
+		// This wakes one that has just begun to wait too, as its dependency may have become ready before the index had it.
+		fleethub.Wake(r.controller, 0, waitingOn.Find(fleethub.Beside(changed, changed.Spec.Cluster))...)
 	})
 	r.Bundles.OnChange(func(before, after *fleetv1.Bundle) {
 		if before == nil || after == nil || before.Status.ObservedGeneration != after.Status.ObservedGeneration || !maps.Equal(before.Labels, after.Labels) {

@@ -145,7 +145,8 @@ func (p *pass) prune(ctx context.Context, live objectMap, staying []object) erro
 }
 
 func (p *pass) delete(ctx context.Context, live object) error {
-	if err := apply.Delete(ctx, p.server, live, apply.DeleteOptions{Propagation: metav1.DeletePropagationBackground}); err != nil {
+	options := apply.DeleteOptions{Propagation: metav1.DeletePropagationBackground, Marks: []string{fleetv1.SetIDAnnotation}}
+	if err := apply.Delete(ctx, p.server, live, options); err != nil {
 		return fmt.Errorf("deleting %s: %w", target.KeyOf(live), err)
 	}
 	return nil

@@ -52,6 +52,13 @@ func (p *pass) keepsResources() bool {
 	return p.d.Spec.Options.KeepResources || hasBundle && b.Spec.KeepResources || hasRepo && repo.Spec.KeepResources
 }
 
+// deletesNamespace asks the Bundle too, for the same reason.
+func (p *pass) deletesNamespace() bool {
+	b, hasBundle := p.Bundles.Get(fleethub.Beside(p.d, p.d.Spec.Bundle))
+	return p.d.Spec.Options.DeleteNamespace && (!hasBundle || b.Spec.DeleteNamespace ||
+		slices.ContainsFunc(b.Spec.Targets, func(t fleetv1.BundleTarget) bool { return t.DeleteNamespace }))
+}
+
 func (p *pass) uninstall(ctx context.Context) error {
 	status := &p.d.Status
 	if p.keepsResources() || len(status.Resources) == 0 && status.AppliedDeploymentID == "" {
@@ -100,7 +107,7 @@ func (p *pass) deleteHooks(ctx context.Context) (*version, error) {
 
 func (p *pass) deleteNamespace(ctx context.Context) error {
 	name := manifest.Namespace(&p.d.Spec.Options)
-	if !p.d.Spec.Options.DeleteNamespace || !manifest.MayDeleteNamespace(name) {
+	if !p.deletesNamespace() || !manifest.MayDeleteNamespace(name) {
 		return nil
 	}
 	namespace, err := p.server.Get(ctx, namespaceRef(name))

@@ -70,7 +70,9 @@ func TestWhatIsDeleted(t *testing.T) {
 	}
 	resources, live := applied(listed...).Status.Resources, byKey(append(listed, made(ours, "ConfigMap", "unlisted"))...)
 	require.Equal(t, []string{"old"}, names(ours.doomed(resources, live, []object{staying}, false)))
-	require.Equal(t, []string{"crd", "staying", "old", "home"}, names(ours.doomed(resources, live, nil, true)))
+	require.Equal(t, []string{"crd", "staying", "old"}, names(ours.doomed(resources, live, nil, true)))
+	delete(live, target.KeyOf(listed[4]))
+	require.Equal(t, []string{"crd", "staying", "old", "home"}, names(ours.doomed(resources, live, nil, true)), "nothing in it is kept any more")
 }
 
 func TestWhatIsClaimed(t *testing.T) {

@@ -93,9 +93,13 @@ func (m marks) doomed(resources []fleetv1.BundleDeploymentResource, live objectM
 		spared[namespaceRef(obj.GetNamespace()).Key] = true
 	}
 	for _, ref := range refsOf(resources) {
+		if obj := live[ref.Key]; obj != nil && obj.GetAnnotations()[keepAnnotation] == "keep" {
+			spared[ref.Key], spared[namespaceRef(ref.Namespace).Key] = true, true
+		}
+	}
+	for _, ref := range refsOf(resources) {
 		switch obj := live[ref.Key]; {
 		case spared[ref.Key], !m.areOn(obj), obj.GetDeletionTimestamp() != nil:
-		case obj.GetAnnotations()[keepAnnotation] == "keep":
 		case apply.IsCRD(obj) && !deleteCRDs:
 		case ref.GroupKind() == namespaceKind && !manifest.MayDeleteNamespace(ref.Name):
 		default:

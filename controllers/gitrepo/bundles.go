@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -45,22 +46,47 @@ func (r reconciler) keepBundles(ctx context.Context, repo *fleetv1.GitRepo, read
 			return nil, err
 		}
 	}
-	for _, stored := range r.BundlesOfRepo.Find(workspace.RequestFor(repo)) {
-		if isGone(stored, reading, refused) {
-			if err := r.Delete(ctx, stored); err != nil {
-				return nil, err
-			}
+	for _, stored := range gone(r.BundlesOfRepo.Find(workspace.RequestFor(repo)), reading, refused) {
+		if err := r.Delete(ctx, stored); err != nil {
+			return nil, err
 		}
 	}
 	return refused, nil
 }
 
-// isGone reports whether a commit is known to lack a Bundle. A directory with a mistake keeps
-// its Bundles under any name, since the name may be what could not be read.
-func isGone(stored *fleetv1.Bundle, reading *reading, refused map[string]string) bool {
-	return reading.unreadable == nil && !slices.ContainsFunc(reading.bundles, func(b found) bool {
-		return b.Name == stored.Name || b.Dir == stored.Spec.Source.Path && (!b.isSound() || refused[b.Name] != "")
+// gone returns the Bundles that a commit is known to lack. That is none while a bundle with a mistake has
+// no Bundle of its name and directory: it may be one of the others, renamed or moved.
+func gone(stored []*fleetv1.Bundle, reading *reading, refused map[string]string) []*fleetv1.Bundle {
+	isBrokenNewcomer := func(b found) bool {
+		return (!b.isSound() || refused[b.Name] != "") &&
+			!slices.ContainsFunc(stored, func(s *fleetv1.Bundle) bool { return s.Name == b.Name && s.Spec.Source.Path == b.Dir })
+	}
+	if reading.unreadable != nil || slices.ContainsFunc(reading.bundles, isBrokenNewcomer) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(stored), func(s *fleetv1.Bundle) bool {
+		return slices.ContainsFunc(reading.bundles, func(b found) bool {
+			return b.Name == s.Name || b.Dir == s.Spec.Source.Path && !b.isSound()
+		})
 	})
+}
+
+// passOnLastWishes writes into the Bundles of a deleted GitRepo what they may not have heard before it went.
+func (r reconciler) passOnLastWishes(ctx context.Context, repo *fleetv1.GitRepo, bundles []*fleetv1.Bundle) error {
+	// The deletion itself is one generation.
+	unread := repo.Status.ObservedGeneration < repo.Generation-1 || !meta.IsStatusConditionTrue(repo.Status.Conditions, fleetv1.ConditionGitPolling)
+	for _, b := range bundles {
+		next := b.DeepCopy()
+		next.Spec.KeepResources = b.Spec.KeepResources || repo.Spec.KeepResources
+		// A Bundle does not say whether the flag came from the GitRepo, which may since have dropped it.
+		next.Spec.DeleteNamespace = b.Spec.DeleteNamespace && (repo.Spec.DeleteNamespace || !unread)
+		if b.DeletionTimestamp == nil && !sameJSON(b.Spec, next.Spec) {
+			if err := r.Rewrite(ctx, next); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func newBundle(repo *fleetv1.GitRepo, commit string, b *bundle.Bundle) *fleetv1.Bundle {

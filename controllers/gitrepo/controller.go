@@ -68,7 +68,11 @@ func (r reconciler) pass(ctx context.Context, repo *fleetv1.GitRepo, m *memory) 
 		return 0, err
 	}
 	if repo.DeletionTimestamp != nil {
-		return fleethub.Dismantle(ctx, r.Hub, repo, fleetv1.GitRepoFinalizer, r.BundlesOfRepo.Find(workspace.RequestFor(repo)),
+		bundles := r.BundlesOfRepo.Find(workspace.RequestFor(repo))
+		if err := r.passOnLastWishes(ctx, repo, bundles); err != nil {
+			return 0, err
+		}
+		return fleethub.Dismantle(ctx, r.Hub, repo, fleetv1.GitRepoFinalizer, bundles,
 			func() ([]*fleetv1.Bundle, error) { return liveBundles(ctx, c, repo) })
 	}
 	held, err := workspace.AddFinalizer(ctx, c, repo, fleetv1.GitRepoFinalizer)

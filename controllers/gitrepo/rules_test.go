@@ -30,6 +30,8 @@ func TestABundleGoesOnlyIfTheCommitIsKnownToLackIt(t *testing.T) {
 	renamed := bundle.Bundle{Name: "new", Dir: "a"}
 	broken := renamed
 	broken.Mistakes = bundle.Mistakes{{Message: "wrong"}}
+	movedAndBroken := broken
+	movedAndBroken.Dir = "b"
 	for name, c := range map[string]struct {
 		reading reading
 		refused map[string]string
@@ -40,11 +42,16 @@ func TestABundleGoesOnlyIfTheCommitIsKnownToLackIt(t *testing.T) {
 		"moved":               {reading: reading{bundles: []found{{Bundle: bundle.Bundle{Name: "old", Dir: "b"}}}}},
 		"unreadable":          {reading: reading{unreadable: errors.New("too large")}},
 		"with a mistake":      {reading: reading{bundles: []found{{Bundle: broken}}}},
+		"moved, with a typo":  {reading: reading{bundles: []found{{Bundle: movedAndBroken}}}},
 		"without its chart":   {reading: reading{bundles: []found{{renamed, errors.New("down")}}}},
 		"renamed, in a clash": {reading: reading{bundles: []found{{Bundle: renamed}}}, refused: map[string]string{"new": "taken"}},
 	} {
-		require.Equal(t, c.gone, isGone(stored, &c.reading, c.refused), name)
+		require.Equal(t, c.gone, len(gone([]*fleetv1.Bundle{stored}, &c.reading, c.refused)) == 1, name)
 	}
+
+	known := &fleetv1.Bundle{ObjectMeta: metav1.ObjectMeta{Name: movedAndBroken.Name}, Spec: fleetv1.BundleSpec{Source: fleetv1.BundleSource{Path: movedAndBroken.Dir}}}
+	require.Equal(t, []*fleetv1.Bundle{stored}, gone([]*fleetv1.Bundle{stored, known}, &reading{bundles: []found{{Bundle: movedAndBroken}}}, nil),
+		"a mistake in a known bundle holds no other's removal back")
 }
 
 func TestDependenciesAreWrittenFirst(t *testing.T) {

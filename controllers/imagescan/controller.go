@@ -122,13 +122,17 @@ func report(status *fleetv1.GitRepoStatus, results map[string]result) (chosen ma
 
 // sync commits the chosen images, unless the repository is known to have them.
 func (r reconciler) sync(ctx context.Context, repo *fleetv1.GitRepo, chosen map[string]imagescan.Latest, m *memory) error {
+	// Until the spec has been read, the Bundles and their scans may be those of another branch.
+	if repo.Status.ObservedGeneration != repo.Generation || !meta.IsStatusConditionTrue(repo.Status.Conditions, fleetv1.ConditionGitPolling) {
+		return nil
+	}
 	paths := slices.Clone(repo.Spec.Paths)
 	if len(paths)+len(repo.Spec.Bundles) == 0 {
 		paths = []string{"."}
 	}
 	for _, b := range r.BundlesOfRepo.Find(workspace.RequestFor(repo)) {
-		// Bundles that were read from another address have no say in this repository.
-		if b.Spec.Source.Repo != repo.Spec.Repo {
+		// Bundles that were read from another address have no say in this repository, and outdated scans have none at this commit.
+		if b.Spec.Source.Repo != repo.Spec.Repo || len(b.Spec.ImageScans) > 0 && b.Spec.Source.Commit != repo.Status.Commit {
 			return nil
 		}
 		// These stand for the paths that are globs.

@@ -99,6 +99,8 @@ func (r *runner[T, M]) changed(before, after T) bool {
 		return true
 	}
 	if r.Interrupt && before.GetGeneration() != after.GetGeneration() {
+		// The pass may have begun on after itself, and would then see no change when it ends.
+		s.asked = true
 		s.cancel()
 	}
 	return false

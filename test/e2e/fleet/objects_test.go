@@ -103,14 +103,15 @@ func TestOnlyTrackedObjectsAreOverwrittenOrPruned(t *testing.T) {
 func TestKeepResourcesHoldsEvenWhilePaused(t *testing.T) {
 	s := begin(t, "ws-11")
 	repo := s.gitRepo()
-	s.reaches(s.push(files{"fleet.yaml": s.options("deleteNamespace: true"), "app.yaml": configMap("app", "1")}), 1)
+	commit := s.push(files{"fleet.yaml": s.options("deleteNamespace: true"), "app.yaml": configMap("app", "1")})
+	s.reaches(commit, 1)
 	s.edit(s.alice, repo, func() { repo.Spec.Paused, repo.Spec.KeepResources = true, true })
 	s.remove(s.alice, repo)
 	require.Equal(t, "1", s.value("ws-11", "app"))
 	require.Nil(t, s.namespaceOn("ws-11").DeletionTimestamp)
 
 	repo = s.gitRepo()
-	s.stands("app", "ws-11", fleetv1.Ready)
+	s.reaches(commit, 1)
 	s.remove(s.alice, repo)
 	require.Equal(t, "absent", s.value("ws-11", "app"))
 	// kcp takes long to finish with a namespace.
@@ -120,6 +121,16 @@ func TestKeepResourcesHoldsEvenWhilePaused(t *testing.T) {
 	} else {
 		require.NotNil(t, namespace.DeletionTimestamp)
 	}
+}
+
+func TestDeleteNamespaceCanBeWithdrawnWhilePaused(t *testing.T) {
+	s := begin(t, "ws-08")
+	repo := s.gitRepo(func(spec *fleetv1.GitRepoSpec) { spec.DeleteNamespace = true })
+	s.reaches(s.push(files{"fleet.yaml": s.options(""), "app.yaml": configMap("app", "1")}), 1)
+	s.edit(s.alice, repo, func() { repo.Spec.Paused, repo.Spec.DeleteNamespace = true, false })
+	s.remove(s.alice, repo)
+	require.Equal(t, "absent", s.value("ws-08", "app"))
+	require.Nil(t, s.namespaceOn("ws-08").DeletionTimestamp)
 }
 
 func TestAServiceAccountBoundsADeployment(t *testing.T) {

@@ -40,8 +40,9 @@ func TestATenantGetsNothingOfAnothers(t *testing.T) {
 	forged := &fleetv1.BundleDeployment{ObjectMeta: bob.deployment("forged", "home").ObjectMeta, Spec: hers.Spec}
 	forged.Spec.Bundle, forged.Spec.Cluster = "forged", "home"
 	bob.create(bob.tenant, forged)
-	refused := bob.stands("forged", "home", fleetv1.ErrApplied)
-	require.True(t, has(refused.Status.Conditions, refused.Generation, fleetv1.ConditionDeployed, fleetv1.ReasonSourceFailed), refused.Status)
+	framework.WaitFor(t, bob.tenant.Client, forged, "its source is refused", func(d *fleetv1.BundleDeployment) bool {
+		return has(d.Status.Conditions, d.Generation, fleetv1.ConditionDeployed, fleetv1.ReasonSourceFailed)
+	})
 
 	child := alice.children["ws-09"]
 	bob.clusterWith("his-token", child.Config, own.Token)
