@@ -31,6 +31,8 @@ type Options struct {
 	Engine       *delivery.Engine
 	// PollInterval is how often repositories are asked for news.
 	PollInterval time.Duration
+	// DeletionTimeout is how long a deleted Application may hold up its namespace and its workspace.
+	DeletionTimeout time.Duration
 }
 
 type reconciler struct {
@@ -40,8 +42,9 @@ type reconciler struct {
 	projects   *project.Catalog
 	loader     manifests.Loader
 	targets    *target.Targets
-	poll       time.Duration
 	runner     *runner
+
+	poll, deletionTimeout time.Duration
 }
 
 // Setup declares the controller.
@@ -49,7 +52,7 @@ func Setup(m *workspace.Manager, options Options) {
 	r := &reconciler{
 		manager: m, apps: options.Applications, projects: options.Projects, targets: options.Engine.Targets,
 		loader: manifests.Loader{Sources: options.Engine.Sources, Renderer: options.Engine.Renderer, Secrets: options.Secrets},
-		poll:   options.PollInterval,
+		poll:   options.PollInterval, deletionTimeout: options.DeletionTimeout,
 	}
 	r.controller = workspace.NewController(m, workspace.ControllerOptions[*argov1.Application]{
 		Name: "application", For: r.apps, Priority: priority, Unreadable: r.releaseUnreadable,

@@ -27,12 +27,8 @@ const (
 	postDeleteFinalizer = "post-delete-finalizer.argocd.argoproj.io"
 )
 
-const (
-	// deletionPatience is how long a deleted Application may hold up its namespace and its workspace.
-	deletionPatience = 10 * time.Minute
-	// lastTryPatience bounds the attempt that is made once that time is up.
-	lastTryPatience = 30 * time.Second
-)
+// lastTryPatience bounds the attempt that is made once a deletion's time is up.
+const lastTryPatience = 30 * time.Second
 
 func isOurFinalizer(name string) bool {
 	base, _, _ := strings.Cut(name, "/")
@@ -76,7 +72,7 @@ func (p *pass) finalize(ctx context.Context) error {
 	if !cascades(p.app) {
 		return p.letGo(ctx, "")
 	}
-	deadline := p.app.DeletionTimestamp.Add(deletionPatience)
+	deadline := p.app.DeletionTimestamp.Add(p.deletionTimeout)
 	overdue := !time.Now().Before(deadline)
 	bounded, cancel := context.WithDeadline(ctx, deadline)
 	if overdue {
@@ -133,10 +129,13 @@ func (p *pass) letGo(ctx context.Context, cause string) error {
 }
 
 // dismantle runs the PreDelete hooks, deletes the resources, and runs the PostDelete hooks.
-// It returns what it waits for. When overdue it only asks for every resource's deletion.
+// It returns what it waits for. When overdue it only asks for every resource's deletion, unless a hook had to come first.
 func (p *pass) dismantle(ctx context.Context, overdue bool) (awaited string, err error) {
 	if p.site, err = p.open(ctx); err != nil {
 		return "", err
+	}
+	if overdue && slices.Contains(p.app.Finalizers, preDeleteFinalizer) {
+		return "the PreDelete hooks have not succeeded, so nothing was deleted", nil
 	}
 	if overdue {
 		return p.cascade(ctx, true)

@@ -144,9 +144,11 @@ func (r *reconciler) start(set *argov1.ApplicationSet, state *tracked) {
 	// Only a poll may use a remembered listing. Otherwise the Applications could be newer than it, and be deleted.
 	w.fresh = state.failures > 0 || state.last == nil
 	if name := set.Spec.Template.Spec.Project; !strings.Contains(name, "{{") {
-		// A project that cannot be used is for the Applications to report.
+		// A project that does not exist is for the Applications to report.
 		if p, err := r.projects.Find(req.Cluster, req.Namespace, name); err == nil {
 			w.project, w.scope.Project = p, p.Name
+		} else if !errors.Is(err, project.ErrMissing) {
+			w.brokenProject = err
 		}
 	}
 

@@ -21,6 +21,8 @@ type world struct {
 	scope  secrets.Scope
 	// project is nil unless the template names one outright.
 	project *project.Project
+	// brokenProject is why that one cannot be used. It may require signatures, so no repository is read.
+	brokenProject error
 	// fresh has each Git server asked, whatever is remembered of it.
 	fresh bool
 
@@ -41,6 +43,9 @@ func (w *world) Clusters(ctx context.Context) ([]secrets.Listed, error) {
 }
 
 func (w *world) Repository(ctx context.Context, url, revision string, interval time.Duration) (fs.FS, error) {
+	if w.brokenProject != nil {
+		return nil, w.brokenProject
+	}
 	repository, err := w.store.Repository(ctx, w.scope, url)
 	if err != nil {
 		return nil, err

@@ -92,7 +92,7 @@ func TestStepsGoInOrderAndWaitForHealth(t *testing.T) {
 	s.syncs("dev")
 	operation := s.apps["dev"].Operation
 	require.True(t, operation.InitiatedBy.Automated)
-	require.Equal(t, &argov1.SyncOperation{Revision: "1", Prune: true, SyncOptions: []string{"CreateNamespace=true"}}, operation.Sync)
+	require.Equal(t, &argov1.SyncOperation{Source: s.apps["dev"].Spec.Source, Revision: "1", Prune: true, SyncOptions: []string{"CreateNamespace=true"}}, operation.Sync)
 	s.syncs()
 	s.end("dev", "Succeeded", "Synced", "Progressing")
 	s.syncs()

@@ -110,7 +110,7 @@ func wouldEmpty(member Member) bool {
 		!slices.ContainsFunc(resources, func(r argov1.ResourceStatus) bool { return !r.RequiresPruning && !r.Hook })
 }
 
-// operationFor pins the revisions, so that a commit that arrives meanwhile starts again at the first step.
+// operationFor pins the sources and their revisions, so that an edit or a commit that arrives meanwhile starts again at the first step.
 func operationFor(member Member) *argov1.Operation {
 	app := member.Live
 	operation := &argov1.Operation{
@@ -118,6 +118,9 @@ func operationFor(member Member) *argov1.Operation {
 		Info:        []*argov1.Info{new(attempt(app))},
 		Retry:       argov1.RetryStrategy{Limit: defaultRetries},
 		Sync:        &argov1.SyncOperation{Revision: app.Status.Sync.Revision, Revisions: app.Status.Sync.Revisions, Prune: automation(member).Prune},
+	}
+	if operation.Sync.Sources = app.Spec.Sources; !app.Spec.HasMultipleSources() {
+		operation.Sync.Source = app.Spec.Source
 	}
 	if policy := app.Spec.SyncPolicy; policy != nil {
 		operation.Sync.SyncOptions = policy.SyncOptions

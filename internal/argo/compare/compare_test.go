@@ -125,3 +125,10 @@ func TestSummary(t *testing.T) {
 		argov1.ApplicationSummary{Images: []string{"proxy:1", "web:2"}, ExternalURLs: []string{"https://shop.example"}},
 		Summarize([]Resource{{Live: web}}).Summary)
 }
+
+func TestAChartsLabelDoesNotGetACRDPruned(t *testing.T) {
+	const label = "labels: {app.kubernetes.io/instance: shop}"
+	_, resources := match(t, nil, objects{object("CustomResourceDefinition", "crd", label), object("ConfigMap", "map", label)})
+	require.Len(t, resources, 1)
+	require.Equal(t, "map", resources[0].Name)
+}

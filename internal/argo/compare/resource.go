@@ -26,7 +26,7 @@ type Resource struct {
 	Rival string
 	// Modified says that applying Desired would change something.
 	Modified bool
-	// Inhabited marks a namespace that has left the sources while objects in it have not.
+	// Inhabited marks a namespace that has left the sources while objects in it are to stay.
 	Inhabited bool
 }
 
@@ -79,15 +79,27 @@ func (rules Rules) Match(desired []Resource, live map[target.Key]*unstructured.U
 		}
 		r.Modified = difference.Modified
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(rest), OrderKeys) {
-		if obj := rest[key]; rules.Owner.Owns(obj) && rules.Permits(key) == nil {
-			resources = append(resources, Resource{
-				Ref: target.RefOf(obj), Live: obj, Hook: directive.IsHook(obj),
-				Inhabited: IsNamespace(key) && slices.ContainsFunc(desired, func(r Resource) bool { return r.Namespace == key.Name }),
-			})
+	return append(resources, rules.undesired(desired, rest)...), nil
+}
+
+// undesired returns the tracked objects among those that the sources do not hold.
+func (rules Rules) undesired(desired []Resource, live map[target.Key]*unstructured.Unstructured) (tracked []Resource) {
+	inhabited := map[string]bool{}
+	for _, r := range desired {
+		inhabited[r.Namespace] = true
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(live), OrderKeys) {
+		// A CRD is never marked, but a chart's labels could pass for a mark. All objects of its kind would go with it.
+		if obj := live[key]; (!apply.IsCRD(obj) || directive.IsHook(obj)) && rules.Owner.Owns(obj) && rules.Permits(key) == nil {
+			r := Resource{Ref: target.RefOf(obj), Live: obj, Hook: directive.IsHook(obj)}
+			inhabited[r.Namespace] = inhabited[r.Namespace] || !r.Prunable(nil)
+			tracked = append(tracked, r)
 		}
 	}
-	return resources, nil
+	for i, r := range tracked {
+		tracked[i].Inhabited = IsNamespace(r.Key) && inhabited[r.Name]
+	}
+	return tracked
 }
 
 // Difference tells how a resource's live state differs from its desired one.

@@ -5,6 +5,7 @@ package compare
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/kcp-dev/logicalcluster/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ import (
 	"github.com/kcp-tender/tender/internal/argo/tracking"
 	"github.com/kcp-tender/tender/internal/delivery/apply"
 	"github.com/kcp-tender/tender/internal/delivery/target"
+	"github.com/kcp-tender/tender/internal/fair"
 )
 
 // Site is an Application at its destination, under its project's rules.
@@ -33,6 +35,9 @@ type Site struct {
 
 	loader manifests.Loader
 }
+
+// jqTurns lets each workspace run one jq expression at a time, however many Applications it has.
+var jqTurns = fair.NewGate[logicalcluster.Name](math.MaxInt, 1)
 
 // Connect returns the target for a cluster.
 type Connect func(secrets.Cluster) (*target.Target, error)
@@ -63,7 +68,7 @@ func Open(ctx context.Context, app *argov1.Application, rules *project.Project, 
 	return s, nil
 }
 
-// Validate checks the rest of the spec, which deleting the Application can do without.
+// Validate checks the rest of the spec, which deleting the Application can do without. Comparisons end with ctx.
 func (s *Site) Validate(ctx context.Context) (err error) {
 	latest := operation.Latest(&s.App.Spec)
 	if err := manifests.Validate(latest); err != nil {
@@ -93,6 +98,7 @@ func (s *Site) Validate(ctx context.Context) (err error) {
 	if s.Ignorer, err = apply.NewIgnorer(rules); err != nil {
 		return fmt.Errorf("spec.ignoreDifferences: %w", err)
 	}
+	s.Ignorer.Throttle(func() (func(), error) { return jqTurns.Enter(ctx, s.Owner.Workspace) })
 	return nil
 }
 
@@ -139,6 +145,11 @@ func (s *Site) Interest(resources []Resource, kinds []schema.GroupKind) target.I
 	for _, r := range resources {
 		if r.Forbidden == nil {
 			interest.Objects = append(interest.Objects, r.Ref)
+		}
+	}
+	for _, r := range s.App.Status.Resources {
+		if key := (target.Key{Group: r.Group, Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}); s.Permits(key) == nil {
+			interest.Former = append(interest.Former, key)
 		}
 	}
 	return interest

@@ -68,7 +68,7 @@ func Automate(app *argov1.Application, drift Drift, now time.Time) Decision {
 		InitiatedBy: argov1.OperationInitiator{Automated: true},
 		Retry:       argov1.RetryStrategy{Limit: automaticRetries},
 	}
-	_, _, op.Sync.Revision, op.Sync.Revisions = drift.Version.Fields()
+	drift.Version.Pin(op.Sync)
 	op.Sync.SyncOptions = policy.SyncOptions
 	if policy.Retry != nil {
 		op.Retry = *policy.Retry

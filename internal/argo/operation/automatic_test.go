@@ -71,7 +71,9 @@ func TestAutomate(t *testing.T) {
 		case !decision.NotBefore.IsZero():
 			got = "wait"
 		case decision.Start != nil:
-			require.Equal(t, c.drift.Version.Revisions[0], decision.Start.Sync.Revision, name)
+			pinned, err := Requested(&argov1.ApplicationSpec{Source: &argov1.ApplicationSource{Path: "edited meanwhile"}}, decision.Start.Sync)
+			require.NoError(t, err)
+			require.Equal(t, c.drift.Version, pinned, name)
 			require.Equal(t, c.policy.Prune, decision.Start.Sync.Prune, name)
 			require.EqualValues(t, 5, decision.Start.Retry.Limit, name)
 			if got = "sync"; len(decision.Start.Sync.Resources) > 0 {

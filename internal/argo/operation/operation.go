@@ -62,6 +62,14 @@ func (v Version) Fields() (source argov1.ApplicationSource, sources argov1.Appli
 	return v.Sources[0], nil, v.Revisions[0], nil
 }
 
+// Pin makes a sync one of this version, whatever the spec says by the time it runs.
+func (v Version) Pin(sync *argov1.SyncOperation) {
+	var source argov1.ApplicationSource
+	if source, sync.Sources, sync.Revision, sync.Revisions = v.Fields(); sync.Sources == nil {
+		sync.Source = &source
+	}
+}
+
 // Equal reports whether two versions have the same sources and revisions.
 func (v Version) Equal(other Version) bool {
 	return slices.Equal(v.Revisions, other.Revisions) && equality.Semantic.DeepEqual(v.Sources, other.Sources)

@@ -5,6 +5,7 @@ package project
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +26,9 @@ type Project struct {
 
 	spec *argov1.AppProjectSpec
 }
+
+// ErrMissing is the cause if no AppProject has the name.
+var ErrMissing = errors.New("does not exist")
 
 // Lookup returns an AppProject, or nil if there is none.
 type Lookup func(namespace, name string) (*argov1.AppProject, error)
@@ -54,7 +58,7 @@ func Find(lookup Lookup, namespace, name string) (*Project, error) {
 		return &Project{Name: name, Namespaces: searched[i:], spec: &found.Spec}, nil
 	}
 	if name != argov1.DefaultAppProjectName {
-		return nil, fmt.Errorf("the AppProject %q does not exist: create it in the namespace %s", name, strings.Join(searched, " or "))
+		return nil, fmt.Errorf("the AppProject %q %w: create it in the namespace %s", name, ErrMissing, strings.Join(searched, " or "))
 	}
 	return &Project{Name: name, Namespaces: searched, spec: &argov1.AppProjectSpec{
 		SourceRepos:              []string{"*"},

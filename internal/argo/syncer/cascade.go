@@ -26,7 +26,13 @@ type Cascade struct {
 
 // Step deletes the last wave that is left of the tracked objects, and returns those that have yet to go, the next first.
 func (c Cascade) Step(ctx context.Context, tracked []compare.Resource) (remaining []compare.Resource, firstFailure error) {
-	remaining = slices.DeleteFunc(slices.Clone(tracked), c.spares)
+	inhabited := map[string]bool{}
+	for _, r := range tracked {
+		inhabited[r.Namespace] = inhabited[r.Namespace] || c.Options.OutlivesApplication(r.Live)
+	}
+	remaining = slices.DeleteFunc(slices.Clone(tracked), func(r compare.Resource) bool {
+		return c.spares(r) || compare.IsNamespace(r.Key) && inhabited[r.Name]
+	})
 	slices.SortStableFunc(remaining, func(a, b compare.Resource) int {
 		return cmp.Or(cmp.Compare(directive.Wave(b.Live), directive.Wave(a.Live)), apply.CompareKinds(b.Kind, a.Kind))
 	})

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kcp-tender/tender/internal/argo/tracking"
 	"github.com/kcp-tender/tender/internal/delivery/apply"
 	"github.com/kcp-tender/tender/internal/delivery/target"
 )
@@ -37,5 +38,6 @@ func (r remote) Apply(ctx context.Context, changes []apply.Change) []apply.Outco
 }
 
 func (r remote) Delete(ctx context.Context, live *unstructured.Unstructured, options apply.DeleteOptions) error {
+	options.Marks = []string{tracking.Annotation, tracking.InstallationAnnotation}
 	return apply.Delete(ctx, r.Target, live, options)
 }

@@ -32,11 +32,13 @@ func (s *Sync) prepareHooks(ctx context.Context, wave []task) (_ Progress, ready
 			continue
 		}
 		if t.Live.GetDeletionTimestamp() == nil {
-			if !directive.HasPolicy(t.Desired, directive.BeforeHookCreation) && t.Desired.GetGenerateName() == "" {
+			var err error
+			switch {
+			case !s.Rules.Owner.Owns(t.Live) && (!directive.IsHook(t.Live) || tracking.Claimant(t.Live) == ""):
+				err = errors.New("an object of this name exists that is not tracked as a hook or by this Application: delete it, or rename the hook")
+			case !directive.HasPolicy(t.Desired, directive.BeforeHookCreation) && t.Desired.GetGenerateName() == "":
 				continue
-			}
-			err := errors.New("an object of this name exists that no Application tracks: delete it, or rename the hook")
-			if tracking.Claimant(t.Live) != "" {
+			default:
 				err = s.deleteHook(ctx, t.Live)
 			}
 			if err != nil {

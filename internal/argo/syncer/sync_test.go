@@ -9,10 +9,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
 	"github.com/kcp-tender/tender/internal/argo/compare"
 	"github.com/kcp-tender/tender/internal/argo/directive"
+	"github.com/kcp-tender/tender/internal/argo/tracking"
 	"github.com/kcp-tender/tender/internal/delivery/apply"
 	"github.com/kcp-tender/tender/internal/delivery/target"
 )
@@ -79,10 +81,17 @@ func TestHookDeletePolicies(t *testing.T) {
 		w.endJobs("Failed")
 		w.expect(fails, log)
 	}
+}
 
-	w := newWorld(t, "ConfigMap h hook=PreSync").has("ConfigMap h")
-	w.live[target.Key{Kind: "ConfigMap", Name: "h"}].SetAnnotations(nil)
-	require.Contains(t, w.expect(fails, "").Message, "no Application tracks")
+func TestAHookTakesNoObjectOfOthers(t *testing.T) {
+	other := tracking.Owner{Workspace: "alice", Namespace: "argocd", Name: "other"}
+	for _, policy := range []string{"BeforeHookCreation", "HookSucceeded"} {
+		for _, mark := range []func(*unstructured.Unstructured){func(obj *unstructured.Unstructured) { obj.SetAnnotations(nil) }, other.Mark} {
+			w := newWorld(t, "ConfigMap h hook=PreSync hook-delete-policy="+policy).has("ConfigMap h")
+			mark(w.live[target.Key{Kind: "ConfigMap", Name: "h"}])
+			require.Contains(t, w.expect(fails, "").Message, "rename the hook")
+		}
+	}
 }
 
 // A process is killed after the effects of each step in turn, and before its result is stored.
@@ -190,4 +199,20 @@ func TestCascade(t *testing.T) {
 		require.Equal(t, want, strings.Join(w.log, " "))
 		require.Equal(t, want == "", len(remaining) == 0)
 	}
+}
+
+func TestANamespaceStaysWithWhatIsSparedInIt(t *testing.T) {
+	inhabited := func(option string) *world {
+		w, kept := newWorld(t).has("Namespace home", "Namespace empty"), object("ConfigMap kept sync-options="+option)
+		kept.SetNamespace("home")
+		owner.Mark(kept)
+		w.live[target.KeyOf(kept)] = kept
+		return w
+	}
+	inhabited("Prune=false").expect(succeeds, "-empty")
+
+	w := inhabited("Delete=false")
+	_, err := Cascade{Destination: w, App: &argov1.Application{}}.Step(t.Context(), w.resources())
+	require.NoError(t, err)
+	require.Equal(t, []string{"-empty"}, w.log)
 }

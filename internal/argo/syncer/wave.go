@@ -39,7 +39,7 @@ func (s *Sync) prune(ctx context.Context, t task) (deleted bool) {
 	case !s.Request.Prune:
 		s.results.record(t, argov1.ResultCodePruneSkipped, argov1.OperationSucceeded, "ignored (requires pruning)")
 	case t.Inhabited:
-		s.results.record(t, argov1.ResultCodePruneSkipped, argov1.OperationSucceeded, "ignored (the sources still have objects in it)")
+		s.results.record(t, argov1.ResultCodePruneSkipped, argov1.OperationSucceeded, "ignored (objects in it are to stay)")
 	case !t.Prunable(s.Options):
 		s.results.record(t, argov1.ResultCodePruneSkipped, argov1.OperationSucceeded, "ignored (no prune)")
 	case s.Request.DryRun:

@@ -35,6 +35,7 @@ type rule struct {
 	IgnoreRule
 	pointers [][]string
 	queries  []*jqPath
+	enter    func() (leave func(), err error)
 }
 
 type rules []rule
@@ -74,6 +75,13 @@ func NewIgnorer(written []IgnoreRule) (*Ignorer, error) {
 	return ignorer, nil
 }
 
+// Throttle has enter called before the jq expressions run on an object. Call it before any use.
+func (i *Ignorer) Throttle(enter func() (leave func(), err error)) {
+	for n := range i.rules {
+		i.rules[n].enter = enter
+	}
+}
+
 func (i *Ignorer) rulesFor(obj *unstructured.Unstructured) (matching rules) {
 	if i == nil {
 		return nil
@@ -105,6 +113,13 @@ func (rs rules) paths(obj *unstructured.Unstructured) (*pathTree, error) {
 			tree.add(obj.Object, pointer)
 		}
 		queries = append(queries, r.queries...)
+	}
+	if len(queries) > 0 && rs[0].enter != nil {
+		leave, err := rs[0].enter()
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
 	}
 	if err := runJQ(queries, obj, func(steps []string) { tree.add(obj.Object, steps) }); err != nil {
 		return nil, err

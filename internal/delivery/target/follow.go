@@ -23,6 +23,8 @@ type Interest struct {
 	// It sees metadata only, and must be quick and change nothing.
 	Tracks func(metav1.Object) bool
 	Kinds  []schema.GroupKind
+	// Former are objects that Tracks was true of. Where the credentials cannot list a whole cluster, they say where to look.
+	Former []Key
 	// Label, if set, is a label key that narrows the watches. Objects without it count as absent.
 	Label string
 	// Namespaces, if any, are the only ones that the credentials reach, so no cluster-wide watch is tried.
@@ -134,7 +136,7 @@ func (r *reading) readKind(ctx context.Context, gvk schema.GroupVersionKind, key
 			return r.readScope(ctx, everywhere, keys)
 		}
 	}
-	for _, namespace := range r.namespacesFor(keys) {
+	for _, namespace := range r.namespacesFor(gvk.GroupKind(), keys) {
 		if err := r.readScope(ctx, scope{resource, namespace, r.interest.Label}, keys); err != nil {
 			return err
 		}
@@ -143,10 +145,15 @@ func (r *reading) readKind(ctx context.Context, gvk schema.GroupVersionKind, key
 }
 
 // namespacesFor returns where to look for a kind that cannot be followed cluster-wide.
-func (r *reading) namespacesFor(keys sets.Set[Key]) []string {
+func (r *reading) namespacesFor(kind schema.GroupKind, keys sets.Set[Key]) []string {
 	namespaces := sets.New[string]()
 	for key := range keys {
 		namespaces.Insert(key.Namespace)
+	}
+	for _, key := range r.interest.Former {
+		if key.GroupKind() == kind {
+			namespaces.Insert(key.Namespace)
+		}
 	}
 	if len(keys) == 0 {
 		namespaces.Insert(r.interest.Namespaces...)

@@ -175,6 +175,18 @@ func TestNarrowRightsFallBackToNarrowerReading(t *testing.T) {
 	}
 }
 
+func TestNarrowRightsFindATrackedObjectWhereItWas(t *testing.T) {
+	s := newSite(t)
+	former := s.configMap("former", "data: {}")
+	s.apply(former, apply.Options{})
+	s.useNarrowAccount("get", "list", "watch")
+	interest := target.Interest{
+		Kinds: []schema.GroupKind{{Kind: "ConfigMap"}}, Former: []target.Key{target.KeyOf(former)},
+		Tracks: func(obj metav1.Object) bool { return obj.GetName() == "former" },
+	}
+	assert.Contains(t, s.follow(interest).Objects, target.KeyOf(former))
+}
+
 func TestImpersonationTakesTheAccountsRights(t *testing.T) {
 	s := newSite(t)
 	s.useNarrowAccount("get", "create", "patch")
