@@ -26,6 +26,9 @@ func setUpArgo(m *workspace.Manager, env *service.Env) error {
 	store := secrets.Watch(m, engine.Targets)
 	appproject.Setup(m, projects)
 	applicationset.Setup(m, apps, projects, store, engine)
-	application.Setup(m, application.Options{Applications: apps, Projects: projects, Secrets: store, Engine: engine, PollInterval: env.Delivery.ApplicationPoll})
+	application.Setup(m, application.Options{
+		Applications: apps, Projects: projects, Secrets: store, Engine: engine,
+		PollInterval: env.Delivery.ApplicationPoll, DeletionTimeout: env.Delivery.ApplicationDeletion,
+	})
 	return nil
 }

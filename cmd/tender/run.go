@@ -58,6 +58,7 @@ answers calls. Give them all the same --public-url.`,
 	flags := cmd.Flags()
 	flags.StringSliceVar(&options.Exports, "exports", nil, "exports to serve (default: all)")
 	flags.StringVar(&options.ReplicaName, "replica-name", "", "name in the Leases, which no other running replica may have (default: host name and --listen)")
+	flags.DurationVar(&options.LeaseDuration, "lease-duration", options.LeaseDuration, "how long other replicas wait for this one when it falls silent")
 	flags.StringVar(&options.Listen, "listen", options.Listen, "address for the market's calls")
 	flags.StringVar(&options.PublicURL, "public-url", "", "URL at which the market reaches --listen (default: that address)")
 	flags.StringVar(&options.TLSCertFile, "tls-cert-file", "", "certificate with which --listen serves HTTPS; read again when it changes")
@@ -75,6 +76,8 @@ answers calls. Give them all the same --public-url.`,
 	flags.Var(&options.Delivery.Disk, "delivery-disk", "disk that checkouts of repositories and charts may take")
 	flags.Var(&options.Delivery.WorkspaceDisk, "delivery-workspace-disk", "how much of --delivery-disk one workspace may take")
 	flags.DurationVar(&options.Delivery.ApplicationPoll, "application-poll", options.Delivery.ApplicationPoll, "how often Applications ask their repositories for news")
+	flags.DurationVar(&options.Delivery.ApplicationDeletion, "application-deletion-timeout", options.Delivery.ApplicationDeletion,
+		"how long a deleted Application may wait for its hooks and resources")
 	flags.StringVar(&logFormat, "log-format", "text", "log format: text or json")
 	flags.IntVarP(&verbosity, "verbosity", "v", 0, "log detail, from 0 to 5")
 	cobra.CheckErr(cmd.MarkFlagDirname("delivery-dir"))

@@ -60,8 +60,12 @@ func numbered(export string, count int) []shard {
 }
 
 func (f *fleet) join(name string, shards ...shard) *member {
+	return f.joinFor(leaseDuration, name, shards...)
+}
+
+func (f *fleet) joinFor(duration time.Duration, name string, shards ...shard) *member {
 	m := &member{fleet: f, line: &line{store: f.store, fault: sound, requests: map[string]int{}}}
-	m.Replica = New(name, m.line)
+	m.Replica = New(name, duration, m.line)
 	m.ctx, m.exit = context.WithCancel(logr.NewContext(f.t.Context(), logr.Discard()))
 	var leading context.Context
 	leading, m.stop = context.WithCancel(m.ctx)

@@ -84,7 +84,7 @@ func edit(current *coordinationv1.Lease, kind, name string) *coordinationv1.Leas
 	return lease
 }
 
-func renewed(current *coordinationv1.Lease, replica, instance string, offers []shard) *coordinationv1.Lease {
+func renewed(current *coordinationv1.Lease, replica, instance string, duration time.Duration, offers []shard) *coordinationv1.Lease {
 	lease := edit(current, KindReplica, replicaLeaseName(replica))
 	encoded, _ := json.Marshal(offers) // Strings always encode.
 	metav1.SetMetaDataAnnotation(&lease.ObjectMeta, OffersAnnotation, string(encoded))
@@ -94,7 +94,7 @@ func renewed(current *coordinationv1.Lease, replica, instance string, offers []s
 		lease.Spec.AcquireTime = lease.Spec.RenewTime
 	}
 	lease.Spec.HolderIdentity = &replica
-	lease.Spec.LeaseDurationSeconds = new(int32(leaseDuration / time.Second))
+	lease.Spec.LeaseDurationSeconds = new(int32(duration / time.Second))
 	return lease
 }
 

@@ -13,7 +13,7 @@ import (
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 )
 
-// requestTimeout leaves time for a second try of a renewal before renewDeadline.
+// requestTimeout leaves time for a second try of a renewal before work is cancelled.
 const requestTimeout = 5 * time.Second
 
 var errWatchEnded = errors.New("the watch of Leases ended")

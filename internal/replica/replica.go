@@ -10,10 +10,10 @@
 // Three rules keep two replicas from reconciling one shard:
 //
 //   - Work starts only after a write to the shard's Lease, guarded by resourceVersion.
-//   - Work is cancelled renewDeadline after the replica sent the last renewal that
-//     came back through its watch. So it also stops when it has gone deaf.
+//   - Work is cancelled windDown before the Lease ends, counted from the sending of the last
+//     renewal that came back through its watch. So it also stops when it has gone deaf.
 //   - A silent replica's shards are taken only once its Lease has been deleted,
-//     guarded by a resourceVersion that was seen to stand for all of leaseDuration.
+//     guarded by a resourceVersion that was seen to stand for all of its duration.
 //
 // Each replica measures these times on its own clock; clocks need not agree.
 package replica
@@ -35,9 +35,11 @@ import (
 
 const (
 	renewEvery = 3 * time.Second
-	// The gap between these two is the time that cancelled work has to end.
-	renewDeadline = 10 * time.Second
-	leaseDuration = 15 * time.Second
+	// ShortestLease and LongestLease bound how long a replica's Lease stands without a renewal.
+	ShortestLease = 15 * time.Second
+	LongestLease  = 10 * time.Minute
+	// windDown is the time that cancelled work has to end before its Lease does.
+	windDown = 5 * time.Second
 
 	// stuckAfter is how long a step that takes moments may last before only a restart can help.
 	stuckAfter = time.Minute
@@ -48,6 +50,7 @@ type Replica struct {
 	name string
 	// instance tells this process from an earlier or later one of the same name.
 	instance string
+	duration time.Duration
 	leases   coordinationv1client.LeaseInterface
 	wake     chan struct{}
 
@@ -72,8 +75,8 @@ type seat struct {
 
 // New returns a Replica that keeps its Leases in leases. A process takes over at
 // once from an earlier one of the same name, so no two that run may share one.
-func New(name string, leases coordinationv1client.LeaseInterface) *Replica {
-	return &Replica{name: name, instance: rand.Text(), leases: leases, wake: make(chan struct{}, 1)}
+func New(name string, duration time.Duration, leases coordinationv1client.LeaseInterface) *Replica {
+	return &Replica{name: name, instance: rand.Text(), duration: duration.Truncate(time.Second), leases: leases, wake: make(chan struct{}, 1)}
 }
 
 // Leader returns the Leader for an export's Manager.
@@ -182,7 +185,7 @@ func (r *Replica) extend(sent time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.lapseIfDue() // After a pause of the whole process, the timer may not have fired yet.
-	r.validUntil = sent.Add(renewDeadline)
+	r.validUntil = sent.Add(r.duration - windDown)
 	if r.expiry != nil {
 		r.expiry.Stop()
 	}

@@ -17,6 +17,11 @@ import (
 type shares = map[string]int
 
 // The clock stands still in this test: nothing waits for a timer.
+const (
+	leaseDuration = ShortestLease
+	renewDeadline = leaseDuration - windDown
+)
+
 func TestShardsAreDividedAtOnceAsReplicasJoinAndLeave(t *testing.T) {
 	withFleet(t, func(t *testing.T, f *fleet) {
 		shards := numbered(export, 6)
@@ -90,6 +95,19 @@ func TestAKilledReplicaIsReplacedWhenItsLeaseExpires(t *testing.T) {
 		pass(2 * tick)
 		require.Equal(t, shares{"b": 2}, f.shares(export))
 		require.Nil(t, f.store.get(replicaLeaseName("a")))
+	})
+}
+
+func TestALongerLeaseIsHonouredByReplicasWithAShorterOne(t *testing.T) {
+	withFleet(t, func(t *testing.T, f *fleet) {
+		shards := numbered(export, 2)
+		a := f.joinFor(time.Minute, "a", shards...)
+		f.join("b", shards...)
+		a.line.set(refusing)
+		pass(time.Minute - windDown - tick)
+		require.Equal(t, shares{"a": 1, "b": 1}, f.shares(export))
+		pass(windDown + 2*tick)
+		require.Equal(t, shares{"b": 2}, f.shares(export))
 	})
 }
 
@@ -214,7 +232,7 @@ func TestTheLeaseOfAShardThatLeftIsDeleted(t *testing.T) {
 }
 
 func TestReadyNeedsALeaseAndHealthyNeedsWorkThatStops(t *testing.T) {
-	require.ErrorContains(t, New("a", nil).Ready(), "Lease")
+	require.ErrorContains(t, New("a", leaseDuration, nil).Ready(), "Lease")
 	withFleet(t, func(t *testing.T, f *fleet) {
 		f.windDown = time.Hour
 		a := f.join("a")

@@ -105,7 +105,7 @@ func (k *keeper) step(ctx context.Context) (outcome, error) {
 	// A restarted process keeps the Leases of shards that it has yet to catch up with, unless another offers to step in.
 	unwanted := k.view.heldBy(k.name, func(s shard) bool {
 		return k.isOurs(own) && !now.busy[s] && plan[s] != k.name &&
-			(len(candidates[s]) > 0 || time.Since(own.Spec.AcquireTime.Time) > leaseDuration)
+			(len(candidates[s]) > 0 || time.Since(own.Spec.AcquireTime.Time) > ShortestLease)
 	})
 	switch {
 	case !now.valid && unwanted == nil:
@@ -150,7 +150,7 @@ func (k *keeper) yieldsName(ctx context.Context, own *coordinationv1.Lease) bool
 
 func (k *keeper) renew(ctx context.Context, own *coordinationv1.Lease, offers []shard) error {
 	sent := time.Now()
-	done, err := k.write(ctx, renewed(own, k.name, k.instance, offers))
+	done, err := k.write(ctx, renewed(own, k.name, k.instance, k.duration, offers))
 	if done {
 		k.lastRenewal = sent
 		k.extend(sent)
@@ -176,7 +176,7 @@ func (k *keeper) leave(ctx context.Context) (outcome, error) {
 		return wrote, k.delete(ctx, own)
 	case len(offersOf(own)) > 0:
 		// Slow work on one shard must not keep the released ones waiting for us.
-		_, err := k.write(ctx, renewed(own, k.name, k.instance, nil))
+		_, err := k.write(ctx, renewed(own, k.name, k.instance, k.duration, nil))
 		return wrote, err
 	}
 	return waiting, nil

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
 )
 
 // abandonedAfter is how long the Lease of a shard that no replica offers is kept. It outlasts a restart.
@@ -19,7 +20,7 @@ type sighting struct {
 	lease   *coordinationv1.Lease
 	offers  []shard
 	changed time.Time
-	// deleted is set for a Lease that is gone. It is remembered for leaseDuration,
+	// deleted is set for a Lease that is gone. It is remembered for its duration,
 	// since its holder may take that long to notice.
 	deleted time.Time
 }
@@ -28,7 +29,12 @@ func (s *sighting) exists() bool { return s != nil && s.deleted.IsZero() }
 
 func (s *sighting) is(kind string) bool { return s.lease.Labels[KindLabel] == kind }
 
-func (s *sighting) isSilent() bool { return time.Since(s.changed) >= leaseDuration }
+func (s *sighting) isSilent() bool { return time.Since(s.changed) >= s.duration() }
+
+// duration is the holder's own, so replicas need not agree on one.
+func (s *sighting) duration() time.Duration {
+	return min(max(time.Duration(ptr.Deref(s.lease.Spec.LeaseDurationSeconds, 0))*time.Second, ShortestLease), LongestLease)
+}
 
 // get returns nil for a Lease that does not exist.
 func (v view) get(name string) *coordinationv1.Lease {
@@ -65,7 +71,7 @@ func (v view) replace(leases []coordinationv1.Lease) {
 }
 
 func (v view) forgetDeleted() {
-	maps.DeleteFunc(v, func(_ string, s *sighting) bool { return !s.exists() && time.Since(s.deleted) >= leaseDuration })
+	maps.DeleteFunc(v, func(_ string, s *sighting) bool { return !s.exists() && time.Since(s.deleted) >= s.duration() })
 }
 
 // holder returns the replica that may be reconciling a shard, or "" if none can be.

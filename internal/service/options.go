@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kcp-tender/tender/internal/egress"
+	"github.com/kcp-tender/tender/internal/replica"
 )
 
 const (
@@ -26,6 +27,8 @@ type Options struct {
 	Exports []string
 	// ReplicaName is what Leases call this process. Empty means the host's name and the address of Listen.
 	ReplicaName string
+	// LeaseDuration is how long the other replicas wait for this one when it falls silent.
+	LeaseDuration time.Duration
 
 	// Listen is the address for calls from the internet, and PublicURL what callers know it as.
 	Listen, PublicURL string
@@ -56,6 +59,8 @@ type DeliveryOptions struct {
 	Disk, WorkspaceDisk resource.QuantityValue
 	// ApplicationPoll is how often Applications ask their repositories for news.
 	ApplicationPoll time.Duration
+	// ApplicationDeletion is how long a deleted Application may wait for its hooks and resources.
+	ApplicationDeletion time.Duration
 }
 
 // MarketOptions configure the export socialweb.computer.
@@ -75,8 +80,9 @@ type MarketOptions struct {
 // DefaultOptions returns the defaults of `tender run`.
 func DefaultOptions() Options {
 	return Options{
-		Listen:    "127.0.0.1:8080",
-		OpsListen: "127.0.0.1:8081",
+		LeaseDuration: replica.ShortestLease,
+		Listen:        "127.0.0.1:8080",
+		OpsListen:     "127.0.0.1:8081",
 		Market: MarketOptions{
 			PLCURL:         "https://plc.directory",
 			CleanupTimeout: 2 * time.Minute,
@@ -84,9 +90,10 @@ func DefaultOptions() Options {
 			CallRate:       40,
 		},
 		Delivery: DeliveryOptions{
-			Disk:            resource.QuantityValue{Quantity: resource.MustParse("4Gi")},
-			WorkspaceDisk:   resource.QuantityValue{Quantity: resource.MustParse("1Gi")},
-			ApplicationPoll: 3 * time.Minute,
+			Disk:                resource.QuantityValue{Quantity: resource.MustParse("4Gi")},
+			WorkspaceDisk:       resource.QuantityValue{Quantity: resource.MustParse("1Gi")},
+			ApplicationPoll:     3 * time.Minute,
+			ApplicationDeletion: 10 * time.Minute,
 		},
 	}
 }
@@ -97,6 +104,12 @@ func (o Options) validate() error {
 	}
 	if len(o.ReplicaName) > maxReplicaName || strings.ContainsFunc(o.ReplicaName, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return fmt.Errorf("--replica-name: use at most %d printable ASCII characters, and no space", maxReplicaName)
+	}
+	if o.LeaseDuration < replica.ShortestLease || o.LeaseDuration > replica.LongestLease {
+		return fmt.Errorf("--lease-duration must be from %s to %s", replica.ShortestLease, replica.LongestLease)
+	}
+	if o.Delivery.ApplicationDeletion < time.Second {
+		return errors.New("--application-deletion-timeout must be at least 1s")
 	}
 	if o.ShutdownDelay < 0 {
 		return errors.New("--shutdown-delay cannot be negative")

@@ -30,5 +30,5 @@ func newReplica(options Options, listening net.Addr) (*replica.Replica, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connecting to kcp: %w", err)
 	}
-	return replica.New(name, coordination.Leases(installation.Namespace)), nil
+	return replica.New(name, options.LeaseDuration, coordination.Leases(installation.Namespace)), nil
 }

@@ -99,9 +99,9 @@ func (p *Provider) Run(t testing.TB, flags ...string) *Replica {
 	return replica
 }
 
-// Serve is Run for a replica that lasts until Close.
+// Serve is Run for a replica that lasts until Close. Its Lease outlasts any stall of kcp, which would otherwise reach every test that shares it.
 func (p *Provider) Serve(ctx context.Context, flags ...string) (*Replica, error) {
-	return p.startReplica(ctx, flags, (*Process).endWithClose)
+	return p.startReplica(ctx, append([]string{"--lease-duration=" + Patience.String()}, flags...), (*Process).endWithClose)
 }
 
 func (p *Provider) startReplica(ctx context.Context, flags []string, own func(*Process)) (*Replica, error) {

@@ -77,3 +77,27 @@ func TestDeletion(t *testing.T) {
 	framework.WaitGone(t, s.client, s.parse(job("backup")))
 	framework.WaitGone(t, s.client, s.parse(job("report")))
 }
+
+func TestAnOverdueDeletionGoesOnUnlessAHookHadToComeFirst(t *testing.T) {
+	t.Parallel()
+	provider := framework.NewProvider(t, onlyArgo...)
+	provider.Run(t, "--application-deletion-timeout=3s")
+	tenant := provider.NewTenant(t)
+	deploying.NewAccount(t, tenant)
+	deploying.InstallWorkloads(t, tenant)
+	s := newSpace(t, tenant)
+	s.commit(files{
+		"hooked/all.yaml": configMap("precious", "1") + job("backup", "hook=PreDelete"),
+		"stuck/all.yaml":  configMap("early", "1") + configMap("late", "1", "sync-wave=1"),
+	})
+	hooked := s.newApp("hooked", automated+"\nsource: {repoURL: <repo>, path: hooked}", argov1.ResourcesFinalizerName).synced()
+	stuck := s.newApp("stuck", automated+"\nsource: {repoURL: <repo>, path: stuck}", argov1.ResourcesFinalizerName).synced()
+	s.patch(s.parse(configMap("late", "")), "metadata: {finalizers: [example.com/never]}")
+
+	hooked.delete()
+	stuck.delete().gone()
+	hooked.gone()
+	s.holds(values{"precious": "1"})
+	s.awaitEvent("DeletionAbandoned", "the PreDelete hooks have not succeeded")
+	s.awaitEvent("DeletionAbandoned", "waiting for deletion of")
+}
