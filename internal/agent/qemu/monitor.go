@@ -17,7 +17,7 @@ const (
 	consoleDevice = "console"
 	// logLimit bounds the console's ring, and each log file.
 	logLimit       = 1 << 20
-	monitorTimeout = 10 * time.Second
+	monitorTimeout = 30 * time.Second
 	tendedAtOnce   = 8
 )
 

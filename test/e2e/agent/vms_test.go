@@ -141,8 +141,10 @@ func TestMachinesOutliveTheAgentAndItsConnection(t *testing.T) {
 	}
 	outage.End()
 	w.phase(unreported, api.VMRunning)
-	require.NoDirExists(t, string(host.Guest(string(orphan.UID))))
-	w.until("the orphan has ended", func() bool { return !qemutest.Alive(pids[orphan]) })
+	w.until("the orphan has ended, and its folder is gone", func() bool {
+		_, err := os.Stat(string(host.Guest(string(orphan.UID))))
+		return os.IsNotExist(err) && !qemutest.Alive(pids[orphan])
+	})
 
 	agent.Stop(t)
 	for _, vm := range []*api.ComputeVM{kept, unreported} {

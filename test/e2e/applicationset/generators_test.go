@@ -1,7 +1,6 @@
 package applicationset_test
 
 import (
-	"context"
 	"fmt"
 	"testing"
 
@@ -134,7 +133,15 @@ template: {metadata: {name: "{{path}}"}, spec: {project: signed, destination: {}
 	_, err = s.repo.Apply(gitserver.Change{Files: gitserver.Files{"signed/x": ""}, Signer: signer})
 	require.NoError(t, err)
 	s.refresh(set)
-	s.has("signed")
+	apps := s.has("signed")
+
+	// A project that cannot be used must not pass for one without keys.
+	s.patch(&argov1.AppProject{ObjectMeta: s.meta("signed")}, `spec: {sourceNamespaces: ["["]}`)
+	s.reaches(set, generationFailed, "until it is mended")
+	_, err = s.repo.Remove("signed")
+	require.NoError(t, err)
+	s.refresh(set)
+	s.stillHas(apps)
 }
 
 // It is not parallel, because it takes a claim away from Bob's whole workspace.
@@ -161,9 +168,9 @@ template:
 	require.Equal(t, s.repo.URL()+"/own", apps["own"].Spec.Destination.Server)
 
 	// Without the claim, Secrets look deleted.
-	answerClaim(t, bob, apisv1alpha1.ClaimRejected)
+	framework.AnswerClaims(t, bob, apisv1alpha1.ClaimRejected, "secrets")
 	s.reaches(set, generationFailed, "has not accepted the claim")
-	answerClaim(t, bob, apisv1alpha1.ClaimAccepted)
+	framework.AnswerClaims(t, bob, apisv1alpha1.ClaimAccepted, "secrets")
 	cluster(s, "later", "dev")
 	s.has("in-cluster", "own", "central", "later")
 	s.stillHas(apps)
@@ -171,23 +178,4 @@ template:
 	// Its finalizer could never reach the cluster again, and must not keep the Application.
 	require.NoError(t, s.client.Delete(t.Context(), central))
 	s.has("in-cluster", "own", "later")
-}
-
-func answerClaim(t *testing.T, workspace *framework.Workspace, state apisv1alpha1.AcceptablePermissionClaimState) {
-	t.Helper()
-	framework.Eventually(t, "the claim on Secrets is "+string(state), func(ctx context.Context) error {
-		var bindings apisv1alpha1.APIBindingList
-		if err := workspace.Client.List(ctx, &bindings); err != nil {
-			return err
-		}
-		for _, binding := range bindings.Items {
-			for i, claim := range binding.Spec.PermissionClaims {
-				if claim.Resource == "secrets" {
-					binding.Spec.PermissionClaims[i].State = state
-					return workspace.Client.Update(ctx, &binding)
-				}
-			}
-		}
-		return fmt.Errorf("none of %d bindings has the claim", len(bindings.Items))
-	})
 }

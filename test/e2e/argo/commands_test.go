@@ -40,6 +40,7 @@ func TestDiffAndSyncFromATerminal(t *testing.T) {
 	synced := a.tender("sync", "--prune")
 	require.Regexp(t, `/old +Pruned`, synced.Succeeds(t))
 	require.Contains(t, synced.Stderr, "waiting for")
+	framework.WaitGone(t, s.client, s.parse(configMap("old", "")))
 
 	a.tender("sync", "--rollback", "0").Succeeds(t)
 	require.Equal(t, "one", s.values()["a"])

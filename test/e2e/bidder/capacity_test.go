@@ -85,8 +85,10 @@ func TestAcceptsThatArriveTogetherOnTwoReplicasNeverOverbook(t *testing.T) {
 	t.Parallel()
 	const room, count = 3, 12
 	floor := trading.NewFloor(t)
-	replicas := []*framework.Replica{floor.Run(t), floor.Run(t)}
+	first := floor.Run(t)
 	p := meetOn(t, floor, func(spec *api.BidderSpec) { spec.Capacity.Contracts = new(int32(room)) })
+	// One that starts after the tenant is ready only once it knows the Bidder.
+	replicas := []*framework.Replica{first, floor.Run(t)}
 
 	var rfps, accepts []market.Ref
 	for range count {

@@ -10,6 +10,7 @@ import (
 	imagev1 "github.com/kcp-tender/tender/apis/image/v1beta2"
 	"github.com/kcp-tender/tender/internal/images/readiness"
 	"github.com/kcp-tender/tender/internal/sandbox/registry"
+	"github.com/kcp-tender/tender/test/framework"
 )
 
 func TestASecretIsFollowedUntilItWorks(t *testing.T) {
@@ -83,17 +84,7 @@ func TestRejectedClaimsAreNamed(t *testing.T) {
 	workspace, r := shared(t).provider.NewTenant(t), newRegistry(t, registry.Options{})
 	s, guest := newSpace(t, workspace), newSpace(t, workspace)
 	answer := func(state apisv1alpha1.AcceptablePermissionClaimState) {
-		var bindings apisv1alpha1.APIBindingList
-		require.NoError(t, s.client.List(t.Context(), &bindings))
-		for _, binding := range bindings.Items {
-			if binding.Spec.Reference.Export.Name == imagev1.GroupName {
-				s.edit(&binding, func() {
-					for i := range binding.Spec.PermissionClaims {
-						binding.Spec.PermissionClaims[i].State = state
-					}
-				})
-			}
-		}
+		framework.AnswerClaims(t, workspace, state, "secrets", "serviceaccounts", "namespaces", "events")
 	}
 	answer(apisv1alpha1.ClaimRejected)
 

@@ -30,8 +30,10 @@ func TestARollingUpgradeLosesNoAccept(t *testing.T) {
 		front.follow(t, replica)
 		return replica
 	}
-	old := []*framework.Replica{start(), start()}
+	first := start()
 	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	// One that starts after the tenant is ready only once it knows the Bidder.
+	old := []*framework.Replica{first, start()}
 
 	var won []market.Ref
 	var lost error

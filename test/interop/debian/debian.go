@@ -79,9 +79,10 @@ func cached(ctx context.Context, alternatives []string) (string, error) {
 	}
 	err = fetch(ctx, root, alternatives)
 	if err != nil && os.Geteuid() == 0 {
-		// The lists of packages may be missing or stale.
-		if _, err = run(ctx, "", "apt-get", "update"); err == nil {
-			err = fetch(ctx, root, alternatives)
+		// The lists of packages may be missing or stale. An update also fails for a source that is not needed.
+		_, stale := run(ctx, "", "apt-get", "update")
+		if err = fetch(ctx, root, alternatives); err != nil {
+			err = errors.Join(err, stale)
 		}
 	}
 	return root, err

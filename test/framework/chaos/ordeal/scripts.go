@@ -54,6 +54,7 @@ func (l *life) submitRFP(ctx context.Context) error {
 		}) {
 			return nil
 		}
+		pause(ctx, time.Second) // Calls without a pause would use up the Bidder's allowance while kcp is down.
 		return l.trader.Client.Get(ctx, client.ObjectKey{Name: l.name}, &api.Bid{})
 	})
 }
@@ -131,8 +132,18 @@ func (l *life) endContract(ctx context.Context) error {
 
 func (l *life) deleteMachine(ctx context.Context) error {
 	return l.persist(ctx, "the machine was deleted", func(ctx context.Context) error {
-		return client.IgnoreNotFound(l.trader.Client.Delete(ctx, &api.ComputeVM{ObjectMeta: l.meta()}))
+		return l.unlessOver(l.trader.Client.Delete(ctx, &api.ComputeVM{ObjectMeta: l.meta()}))
 	})
+}
+
+// unlessOver excuses a 404 only if the Bid's history does: a kcp that is starting answers that for what exists.
+func (l *life) unlessOver(err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.bid != nil && (l.isGone || l.bid.Finished()) {
+		return client.IgnoreNotFound(err)
+	}
+	return err
 }
 
 func (l *life) acceptRival(ctx context.Context) error {
@@ -146,7 +157,7 @@ func (l *life) acceptRival(ctx context.Context) error {
 func (l *life) bringDeadlineNear(ctx context.Context) error {
 	return l.persist(ctx, "the deadline was moved", func(ctx context.Context) error {
 		patch := fmt.Appendf(nil, `{"spec":{"expiresAt":%q}}`, api.NewTimestamp(time.Now().Add(time.Second)))
-		return client.IgnoreNotFound(l.trader.Client.Patch(ctx, &api.Bid{ObjectMeta: l.meta()}, client.RawPatch(types.MergePatchType, patch)))
+		return l.unlessOver(l.trader.Client.Patch(ctx, &api.Bid{ObjectMeta: l.meta()}, client.RawPatch(types.MergePatchType, patch)))
 	})
 }
 
