@@ -26,6 +26,13 @@ const (
 	eventWritersPerTenant = writeSlotsPerTenant / 2
 )
 
+// EventAnnotations keep kcp before v0.28.1 from rewriting an Event for as long as it exists. That kcp labels
+// a claimed Event as one of the core group, strips the label from it as one of events.k8s.io, and so on
+// without a pause. It sends those patches to the version named here, and gives up when there is none.
+func EventAnnotations() map[string]string {
+	return map[string]string{"kcp.io/original-api-version": "v0"}
+}
+
 // Event records an Event about obj in its workspace, if that has accepted the
 // claim on events. It returns at once: Events are written in the background,
 // after other writes, and those still waiting when the process ends are lost.
@@ -40,8 +47,9 @@ func (m *Manager) Event(obj client.Object, eventType, reason, message string) {
 	prefix := strings.TrimRight(obj.GetName()[:min(len(obj.GetName()), 200)], ".-")
 	s.events.add(cluster, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
-			Name:      fmt.Sprintf("%s.%x", prefix, now.UnixNano()),
-			Namespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault),
+			Name:        fmt.Sprintf("%s.%x", prefix, now.UnixNano()),
+			Namespace:   cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault),
+			Annotations: EventAnnotations(),
 		},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: gvk.GroupVersion().String(),

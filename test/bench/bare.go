@@ -20,6 +20,7 @@ import (
 	"github.com/kcp-tender/tender/internal/market"
 	"github.com/kcp-tender/tender/internal/market/network"
 	"github.com/kcp-tender/tender/internal/sandbox/requester"
+	"github.com/kcp-tender/tender/internal/workspace"
 	"github.com/kcp-tender/tender/test/framework"
 	"github.com/kcp-tender/tender/test/framework/trading"
 )
@@ -190,7 +191,9 @@ func (b *bareBid) enter(ctx context.Context, phase *api.Bid) error {
 	}
 	now := metav1.Now()
 	return b.kube.Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("%s.%x", b.object.Name, now.UnixNano())},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("%s.%x", b.object.Name, now.UnixNano()), Annotations: workspace.EventAnnotations(),
+		},
 		InvolvedObject: corev1.ObjectReference{APIVersion: api.GroupVersion.String(), Kind: "Bid", Name: b.object.Name, UID: b.object.UID},
 		Type:           corev1.EventTypeNormal, Reason: string(phase.Status.Phase), Message: b.record.URI,
 		Source: corev1.EventSource{Component: "bench"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
