@@ -11,17 +11,22 @@ import (
 	"time"
 
 	"github.com/kcp-dev/logicalcluster/v3"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
 	"github.com/kcp-tender/tender/internal/argo/manifests"
+	"github.com/kcp-tender/tender/internal/argo/operation"
 	"github.com/kcp-tender/tender/internal/argo/project"
 	"github.com/kcp-tender/tender/internal/argo/secrets"
 	"github.com/kcp-tender/tender/internal/delivery"
 	"github.com/kcp-tender/tender/internal/delivery/target"
+	"github.com/kcp-tender/tender/internal/errand"
 	"github.com/kcp-tender/tender/internal/fair"
 	"github.com/kcp-tender/tender/internal/workspace"
 )
+
+// passesPerTenant bounds the Applications of one workspace that are worked on at once.
+const passesPerTenant = 32
 
 // Options are what the controller shares with the others of its export.
 type Options struct {
@@ -42,7 +47,6 @@ type reconciler struct {
 	projects   *project.Catalog
 	loader     manifests.Loader
 	targets    *target.Targets
-	runner     *runner
 
 	poll, deletionTimeout time.Duration
 }
@@ -54,10 +58,12 @@ func Setup(m *workspace.Manager, options Options) {
 		loader: manifests.Loader{Sources: options.Engine.Sources, Renderer: options.Engine.Renderer, Secrets: options.Secrets},
 		poll:   options.PollInterval, deletionTimeout: options.DeletionTimeout,
 	}
-	r.controller = workspace.NewController(m, workspace.ControllerOptions[*argov1.Application]{
+	r.controller = errand.NewController(m, errand.Options[*argov1.Application, memory]{
 		Name: "application", For: r.apps, Priority: priority, Unreadable: r.releaseUnreadable,
-	}, r)
-	r.runner = newRunner(r.pass, r.controller.EnqueueAfter, r.unfollow)
+		Pass: r.pass, Interrupt: interrupts, Forget: r.unfollow,
+		// Ending a sync needs no source, and must not wait behind those that do.
+		PerTenant: passesPerTenant, Exempt: operation.IsCalledOff,
+	})
 	wakeAll := func(cluster logicalcluster.Name) {
 		for _, app := range r.apps.List(cluster) {
 			r.controller.Enqueue(workspace.RequestFor(app))
@@ -75,23 +81,16 @@ func priority(app *argov1.Application) fair.Priority {
 	return fair.Background
 }
 
-func (r *reconciler) Reconcile(ctx context.Context, req workspace.Request) (reconcile.Result, error) {
-	app, found := r.apps.Get(req)
-	if !found {
-		r.runner.forget(req)
-		return reconcile.Result{}, nil
-	}
-	again, err := r.runner.run(ctx, app)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
-	return reconcile.Result{RequeueAfter: again}, nil
+// interrupts reports whether a change makes the pass that runs pointless.
+func interrupts(before, after *argov1.Application) bool {
+	return !before.DeletionTimestamp.Equal(after.DeletionTimestamp) || !equality.Semantic.DeepEqual(before.Spec, after.Spec) ||
+		operation.IsCalledOff(after) && !operation.IsCalledOff(before)
 }
 
 // releaseUnreadable lets a deleted Application go whose destination cannot even be read.
 func (r *reconciler) releaseUnreadable(ctx context.Context, app *argov1.Application) error {
 	req := workspace.RequestFor(app)
-	r.runner.forget(req)
+	r.unfollow(req)
 	i := slices.IndexFunc(app.Finalizers, isOurFinalizer)
 	if app.DeletionTimestamp == nil || i < 0 {
 		return nil

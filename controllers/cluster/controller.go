@@ -30,7 +30,7 @@ type reconciler struct {
 func Setup(hub *fleethub.Hub) {
 	r := &reconciler{Hub: hub}
 	r.controller = errand.NewController(hub.Manager, errand.Options[*fleetv1.Cluster, struct{}]{
-		Name: "cluster", For: hub.Clusters.Cache, Pass: r.pass, Interrupt: true,
+		Name: "cluster", For: hub.Clusters.Cache, Pass: r.pass, Interrupt: errand.NewSpec[*fleetv1.Cluster],
 		Priority: func(*fleetv1.Cluster) fair.Priority { return fair.Spare },
 		Forget:   func(req workspace.Request) { hub.Engine.Targets.Unfollow(req.Cluster.String(), follower(req)) },
 	})

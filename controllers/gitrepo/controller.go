@@ -34,7 +34,7 @@ type memory struct {
 // Setup declares the controller.
 func Setup(hub *fleethub.Hub) {
 	controller := errand.NewController(hub.Manager, errand.Options[*fleetv1.GitRepo, memory]{
-		Name: "gitrepo", For: hub.GitRepos.Cache, Pass: reconciler{hub}.pass, Interrupt: true, Priority: priority,
+		Name: "gitrepo", For: hub.GitRepos.Cache, Pass: reconciler{hub}.pass, Interrupt: errand.NewSpec[*fleetv1.GitRepo], Priority: priority,
 		Unreadable: func(ctx context.Context, repo *fleetv1.GitRepo) error {
 			return hub.Release(ctx, repo, fleetv1.GitRepoFinalizer)
 		},

@@ -40,7 +40,7 @@ type memory struct {
 // Setup declares the controller.
 func Setup(hub *fleethub.Hub, guard *egress.Guard) {
 	controller := errand.NewController(hub.Manager, errand.Options[*fleetv1.GitRepo, memory]{
-		Name: "imagescan", For: hub.GitRepos.Cache, Pass: reconciler{hub, imagescan.NewScanner(guard)}.pass, Interrupt: true,
+		Name: "imagescan", For: hub.GitRepos.Cache, Pass: reconciler{hub, imagescan.NewScanner(guard)}.pass, Interrupt: errand.NewSpec[*fleetv1.GitRepo],
 		Priority: func(*fleetv1.GitRepo) fair.Priority { return fair.Background },
 	})
 	wake := func(b *fleetv1.Bundle) {

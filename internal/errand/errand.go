@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kcp-dev/logicalcluster/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -47,10 +48,18 @@ type Options[T client.Object, M any] struct {
 	// Pass reconciles a copy of an object, and returns when to do so again, or 0. Writes made through
 	// that copy cause no further pass. Its memory lasts while the object does and this replica leads.
 	Pass func(ctx context.Context, obj T, memory *M) (time.Duration, error)
-	// Interrupt cancels a pass when its object gets a new spec or is deleted.
-	Interrupt bool
+	// Interrupt, if set, says which changes of an object make its running pass pointless. That is then cancelled.
+	Interrupt func(before, after T) bool
+	// PerTenant, if set, bounds the passes of one workspace that run at once, but for those of objects that are Exempt.
+	PerTenant int
+	Exempt    func(T) bool
 	// Forget, if set, is called when an object's memory is dropped. It must not block.
 	Forget func(workspace.Request)
+}
+
+// NewSpec is an Interrupt for an object that gets a new spec or is deleted.
+func NewSpec[T client.Object](before, after T) bool {
+	return before.GetGeneration() != after.GetGeneration()
 }
 
 // queue is what a runner needs of its controller.
@@ -63,8 +72,9 @@ type runner[T client.Object, M any] struct {
 	get   func(workspace.Request) (T, bool)
 	queue queue
 
-	mu     sync.Mutex
-	states map[workspace.Request]*state[M]
+	mu      sync.Mutex
+	states  map[workspace.Request]*state[M]
+	running map[logicalcluster.Name]int
 }
 
 type state[M any] struct {
@@ -81,7 +91,7 @@ type state[M any] struct {
 
 // NewController declares a controller whose reconciles are passes.
 func NewController[T client.Object, M any](m *workspace.Manager, options Options[T, M]) *workspace.Controller {
-	r := &runner[T, M]{Options: options, get: options.For.Get, states: map[workspace.Request]*state[M]{}}
+	r := &runner[T, M]{Options: options, get: options.For.Get, states: map[workspace.Request]*state[M]{}, running: map[logicalcluster.Name]int{}}
 	controller := workspace.NewController(m, workspace.ControllerOptions[T]{
 		Name: options.Name, For: options.For, Priority: options.Priority, Unreadable: options.Unreadable,
 		Changed: r.changed, WorkersPerTenant: workersPerTenant,
@@ -98,7 +108,7 @@ func (r *runner[T, M]) changed(before, after T) bool {
 	if s == nil || s.cancel == nil {
 		return true
 	}
-	if r.Interrupt && before.GetGeneration() != after.GetGeneration() {
+	if r.Interrupt != nil && r.Interrupt(before, after) {
 		// The pass may have begun on after itself, and would then see no change when it ends.
 		s.asked = true
 		s.cancel()
@@ -158,6 +168,11 @@ func (r *runner[T, M]) begin(term context.Context, req workspace.Request, cancel
 	if !found {
 		return obj, nil
 	}
+	if r.PerTenant > 0 && r.running[req.Cluster] >= r.PerTenant && (r.Exempt == nil || !r.Exempt(obj)) {
+		r.queue.EnqueueAfter(req, firstRetry)
+		return obj, nil
+	}
+	r.running[req.Cluster]++
 	if r.states[req] == nil {
 		r.states[req] = r.remember(term, req, obj.GetUID())
 	}
@@ -207,6 +222,9 @@ func (r *runner[T, M]) end(req workspace.Request, obj T, s *state[M], again time
 	}
 	r.mu.Lock()
 	s.cancel = nil
+	if r.running[req.Cluster]--; r.running[req.Cluster] == 0 {
+		delete(r.running, req.Cluster)
+	}
 	latest, found := r.get(req)
 	now := s.asked || !found || latest.GetResourceVersion() != obj.GetResourceVersion()
 	if s.term.Err() != nil {

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kcp-dev/logicalcluster/v3"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +33,7 @@ func newRig(pass passFunc) *rig {
 	r := &rig{stored: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "1", ResourceVersion: "1"}}}
 	r.runner = &runner[*corev1.ConfigMap, int]{
 		Options: Options[*corev1.ConfigMap, int]{Pass: pass, Forget: func(workspace.Request) { r.forgotten++ }},
-		queue:   r, states: map[workspace.Request]*state[int]{},
+		queue:   r, states: map[workspace.Request]*state[int]{}, running: map[logicalcluster.Name]int{},
 		get: func(workspace.Request) (*corev1.ConfigMap, bool) {
 			r.guard.Lock()
 			defer r.guard.Unlock()
@@ -108,7 +109,7 @@ func TestANewSpecInterruptsAPass(t *testing.T) {
 			<-ctx.Done()
 			return 0, ctx.Err()
 		})
-		r.Interrupt = true
+		r.Interrupt = NewSpec
 		r.reconcile(t.Context(), t)
 		r.edit(func(*corev1.ConfigMap) {})
 		synctest.Wait()
@@ -116,6 +117,30 @@ func TestANewSpecInterruptsAPass(t *testing.T) {
 		r.edit(func(stored *corev1.ConfigMap) { stored.Generation++ })
 		synctest.Wait()
 		require.Equal(t, []time.Duration{0}, r.delays)
+	})
+}
+
+func TestOneWorkspaceHasOnlySoManyPasses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answer, started := make(chan struct{}), make(chan struct{}, 10)
+		r := newRig(func(context.Context, *corev1.ConfigMap, *int) (time.Duration, error) {
+			started <- struct{}{}
+			<-answer
+			return 0, nil
+		})
+		r.PerTenant, r.Exempt = 2, func(obj *corev1.ConfigMap) bool { return obj.Immutable != nil }
+		try := func(cluster logicalcluster.Name, name string) (passes int) {
+			_, err := r.Reconcile(t.Context(), workspace.Request{Cluster: cluster, Name: name})
+			require.NoError(t, err)
+			return len(started)
+		}
+		require.Equal(t, []int{1, 2, 2, 3}, []int{try("alice", "a"), try("alice", "b"), try("alice", "c"), try("bob", "a")})
+		require.Equal(t, []time.Duration{firstRetry}, r.delays, "the one that had to wait is tried again")
+		r.edit(func(stored *corev1.ConfigMap) { stored.Immutable = new(true) })
+		require.Equal(t, 4, try("alice", "c"))
+		close(answer)
+		synctest.Wait()
+		require.Empty(t, r.running)
 	})
 }
 
