@@ -33,11 +33,14 @@ import (
 	"github.com/kcp-tender/tender/internal/workspace"
 )
 
+// The bounds of how long a replica's Lease stands without a renewal.
 const (
-	renewEvery = 3 * time.Second
-	// ShortestLease and LongestLease bound how long a replica's Lease stands without a renewal.
 	ShortestLease = 15 * time.Second
 	LongestLease  = 10 * time.Minute
+)
+
+const (
+	renewEvery = 3 * time.Second
 	// windDown is the time that cancelled work has to end before its Lease does.
 	windDown = 5 * time.Second
 

@@ -103,7 +103,7 @@ func TestALongerLeaseIsHonouredByReplicasWithAShorterOne(t *testing.T) {
 		shards := numbered(export, 2)
 		a := f.joinFor(time.Minute, "a", shards...)
 		f.join("b", shards...)
-		a.line.set(refusing)
+		a.set(refusing)
 		pass(time.Minute - windDown - tick)
 		require.Equal(t, shares{"a": 1, "b": 1}, f.shares(export))
 		pass(windDown + 2*tick)
