@@ -21,7 +21,10 @@ type plan struct {
 	bundle *fleetv1.Bundle
 	// settings are the Bundle's, and paused if its GitRepo is.
 	settings fleetv1.BundleSettings
+	// targets were chosen among these clusters and groups.
 	targets  []target
+	clusters []*fleetv1.Cluster
+	groups   []*fleetv1.ClusterGroup
 	// awaited is set if another bundle may depend on this one, and so must see at once that a cluster is out of date.
 	awaited bool
 
@@ -53,10 +56,15 @@ func (r reconciler) newPlan(ctx context.Context, b *fleetv1.Bundle) (*plan, erro
 		p.settings.Paused = true
 	}
 	p.awaited = len(r.dependants.Find(fleethub.Beside(b, anyBundle))) > 0
-	matched, err := p.match(r.Clusters.Around(b), r.Groups.Around(b))
+	p.clusters, p.groups = r.Clusters.Around(b), r.Groups.Around(b)
+	if err := checkGroups(&b.Spec, p.groups); err != nil {
+		return nil, err
+	}
+	matched, err := targeting.Match(&p.settings, b.Spec.TargetRestrictions, targeting.Clusters(p.clusters, p.groups))
 	if err != nil {
 		return nil, err
 	}
+	matched = targeting.Deployed(matched)
 	if err := r.AnonymousBuilder(b).Expand(ctx, matched); err != nil {
 		return nil, err
 	}
@@ -68,15 +76,6 @@ func (r reconciler) newPlan(ctx context.Context, b *fleetv1.Bundle) (*plan, erro
 		p.targets = append(p.targets, t)
 	}
 	return p, nil
-}
-
-// match returns the clusters that should have the bundle.
-func (p *plan) match(clusters []*fleetv1.Cluster, groups []*fleetv1.ClusterGroup) ([]targeting.Target, error) {
-	if err := checkGroups(&p.bundle.Spec, groups); err != nil {
-		return nil, err
-	}
-	matched, err := targeting.Match(&p.settings, p.bundle.Spec.TargetRestrictions, targeting.Clusters(clusters, groups))
-	return targeting.Deployed(matched), err
 }
 
 // checkGroups keeps a mistake in a group's selector from reading as "no members",

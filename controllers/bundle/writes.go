@@ -2,18 +2,16 @@ package bundle
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "github.com/kcp-tender/tender/apis/fleet/v1alpha1"
-	"github.com/kcp-tender/tender/internal/fleet/targeting"
 	"github.com/kcp-tender/tender/internal/fleethub"
+	"github.com/kcp-tender/tender/internal/workspace"
 )
 
 // writes returns the BundleDeployments to store, as they are to be. Those of the step come first, in its order.
@@ -112,6 +110,7 @@ func (r reconciler) carryOut(ctx context.Context, p *plan) error {
 }
 
 // removeStrays asks kcp first. Clusters and groups come through watches of their own, and one that lags would uninstall the bundle.
+// What it has yet to deliver brings another pass.
 func (r reconciler) removeStrays(ctx context.Context, p *plan) error {
 	strays := slices.DeleteFunc(p.strays(), func(d *fleetv1.BundleDeployment) bool { return d.DeletionTimestamp != nil })
 	if len(strays) == 0 {
@@ -121,18 +120,16 @@ func (r reconciler) removeStrays(ctx context.Context, p *plan) error {
 	if err != nil {
 		return err
 	}
-	var clusters fleetv1.ClusterList
-	var groups fleetv1.ClusterGroupList
-	in := client.InNamespace(p.bundle.Namespace)
-	if err := errors.Join(c.List(ctx, &clusters, in), c.List(ctx, &groups, in)); err != nil {
-		return err
-	}
-	matched, err := p.match(pointers(clusters.Items), pointers(groups.Items))
+	clusters, err := workspace.Unseen(ctx, c, fleetv1.GroupVersion.WithKind("Cluster"), p.bundle.Namespace, p.clusters)
 	if err != nil {
 		return err
 	}
+	groups, err := workspace.Unseen(ctx, c, fleetv1.GroupVersion.WithKind("ClusterGroup"), p.bundle.Namespace, p.groups)
+	if err != nil || len(groups) > 0 {
+		return err
+	}
 	for _, d := range strays {
-		if slices.ContainsFunc(matched, func(t targeting.Target) bool { return fleethub.DeploymentName(p.bundle.Name, t.Cluster.Name) == d.Name }) {
+		if slices.Contains(clusters, d.Spec.Cluster) {
 			continue
 		}
 		if err := r.Delete(ctx, d); err != nil {
@@ -140,12 +137,4 @@ func (r reconciler) removeStrays(ctx context.Context, p *plan) error {
 		}
 	}
 	return nil
-}
-
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
-	}
-	return all
 }

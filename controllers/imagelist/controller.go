@@ -8,8 +8,10 @@ package imagelist
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/kcp-dev/logicalcluster/v3"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -57,9 +59,9 @@ func isMoreThanHeartbeat(before, after *api.ImageHost) bool {
 
 func (r *reconciler) Reconcile(ctx context.Context, req workspace.Request) (reconcile.Result, error) {
 	list, _ := r.lists.Get(req)
-	next := ignore(list, time.Now())
+	hosts, next := r.hosts.List(req.Cluster), ignore(list, time.Now())
 	if req.Name == api.ListName {
-		next = advance(list, r.hosts.List(req.Cluster), time.Now())
+		next = advance(list, hosts, time.Now())
 	}
 	if next.list == nil && len(next.hosts) == 0 {
 		return reconcile.Result{RequeueAfter: next.wait}, nil
@@ -70,16 +72,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req workspace.Request) (reco
 	}
 	if next.list != nil && req.Name == api.ListName {
 		// A run ends only once, so it must not end without a host that the cache has yet to hear of.
-		var live api.ImageHostList
-		if err := kube.List(ctx, &live); err != nil {
-			return reconcile.Result{}, err
-		}
-		hosts := make([]*api.ImageHost, len(live.Items))
-		for i := range live.Items {
-			hosts[i] = &live.Items[i]
-		}
-		if next = advance(list, hosts, time.Now()); next.list == nil {
-			return reconcile.Result{RequeueAfter: time.Second}, nil
+		if known, err := r.knowsEveryHost(ctx, kube, req.Cluster, hosts); err != nil || !known {
+			return reconcile.Result{RequeueAfter: time.Second}, err
 		}
 	}
 	if next.list != nil {
@@ -102,6 +96,15 @@ func (r *reconciler) Reconcile(ctx context.Context, req workspace.Request) (reco
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// knowsEveryHost asks kcp whether there are others than these. One that is unreadable takes no part in runs.
+func (r *reconciler) knowsEveryHost(ctx context.Context, kube client.Client, cluster logicalcluster.Name, hosts []*api.ImageHost) (bool, error) {
+	unseen, err := workspace.Unseen(ctx, kube, api.GroupVersion.WithKind("ImageHost"), "", hosts)
+	return !slices.ContainsFunc(unseen, func(name string) bool {
+		_, cause := r.hosts.Unreadable(workspace.Request{Cluster: cluster, Name: name})
+		return cause == nil
+	}), err
 }
 
 // isCurrent asks kcp whether the cached list, or its absence, still holds.

@@ -131,9 +131,15 @@ func (r reconciler) sync(ctx context.Context, repo *fleetv1.GitRepo, chosen map[
 		paths = []string{"."}
 	}
 	for _, b := range r.BundlesOfRepo.Find(workspace.RequestFor(repo)) {
-		// Bundles that were read from another address have no say in this repository, and outdated scans have none at this commit.
-		if b.Spec.Source.Repo != repo.Spec.Repo || len(b.Spec.ImageScans) > 0 && b.Spec.Source.Commit != repo.Status.Commit {
+		// Bundles that were read from another address have no say in this repository.
+		if b.Spec.Source.Repo != repo.Spec.Repo {
 			return nil
+		}
+		// Nor have the scans of one that was read from another commit.
+		if b.Spec.Source.Commit != repo.Status.Commit {
+			for _, scan := range b.Spec.ImageScans {
+				delete(chosen, scan.TagName)
+			}
 		}
 		// These stand for the paths that are globs.
 		paths = append(paths, b.Spec.Source.Path)
