@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -11,9 +12,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/kcp-tender/tender/controllers"
-	"github.com/kcp-tender/tender/internal/collector"
 	"github.com/kcp-tender/tender/internal/service"
 )
+
+// gcPercent is below Go's default because the heap is mostly caches, and the process mostly waits for kcp.
+const gcPercent = 50
 
 func newRunCommand(g *globals) *cobra.Command {
 	options := service.DefaultOptions()
@@ -47,7 +50,7 @@ answers calls. Give them all the same --public-url.`,
 			klog.SetLogger(logger)
 			log.SetLogger(logger)
 			if os.Getenv("GOGC") == "" {
-				collector.Pace()
+				debug.SetGCPercent(gcPercent)
 			}
 			return service.Run(logr.NewContext(cmd.Context(), logger), options, controllers.Exports)
 		},
