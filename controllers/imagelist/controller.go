@@ -59,10 +59,11 @@ func isMoreThanHeartbeat(before, after *api.ImageHost) bool {
 
 func (r *reconciler) Reconcile(ctx context.Context, req workspace.Request) (reconcile.Result, error) {
 	list, _ := r.lists.Get(req)
-	hosts, next := r.hosts.List(req.Cluster), ignore(list, time.Now())
-	if req.Name == api.ListName {
-		next = advance(list, hosts, time.Now())
+	if req.Name != api.ListName {
+		return reconcile.Result{}, r.explain(ctx, req.Cluster, ignore(list, time.Now()).list)
 	}
+	hosts := r.hosts.List(req.Cluster)
+	next := advance(list, hosts, time.Now())
 	if next.list == nil && len(next.hosts) == 0 {
 		return reconcile.Result{RequeueAfter: next.wait}, nil
 	}
@@ -70,13 +71,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req workspace.Request) (reco
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if next.list != nil && req.Name == api.ListName {
+	if next.list != nil {
 		// A run ends only once, so it must not end without a host that the cache has yet to hear of.
 		if known, err := r.knowsEveryHost(ctx, kube, req.Cluster, hosts); err != nil || !known {
 			return reconcile.Result{RequeueAfter: time.Second}, err
 		}
-	}
-	if next.list != nil {
 		// The write's own event brings the next step.
 		return reconcile.Result{}, client.IgnoreNotFound(kube.Status().Update(ctx, next.list))
 	}
@@ -96,6 +95,18 @@ func (r *reconciler) Reconcile(ctx context.Context, req workspace.Request) (reco
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: again}, nil
+}
+
+// explain stores the status of a list that is ignored, if there is one to store.
+func (r *reconciler) explain(ctx context.Context, cluster logicalcluster.Name, list *api.ImageList) error {
+	if list == nil {
+		return nil
+	}
+	kube, err := r.manager.Client(cluster)
+	if err != nil {
+		return err
+	}
+	return client.IgnoreNotFound(kube.Status().Update(ctx, list))
 }
 
 // knowsEveryHost asks kcp whether there are others than these. One that is unreadable takes no part in runs.

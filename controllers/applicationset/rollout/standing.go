@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	argov1 "github.com/kcp-tender/tender/apis/argo/v1alpha1"
+	"github.com/kcp-tender/tender/internal/argo/operation"
 )
 
 const (
@@ -113,20 +114,19 @@ func wouldEmpty(member Member) bool {
 // operationFor pins the sources and their revisions, so that an edit or a commit that arrives meanwhile starts again at the first step.
 func operationFor(member Member) *argov1.Operation {
 	app := member.Live
-	operation := &argov1.Operation{
+	op := &argov1.Operation{
 		InitiatedBy: argov1.OperationInitiator{Username: initiator, Automated: true},
 		Info:        []*argov1.Info{new(attempt(app))},
 		Retry:       argov1.RetryStrategy{Limit: defaultRetries},
-		Sync:        &argov1.SyncOperation{Revision: app.Status.Sync.Revision, Revisions: app.Status.Sync.Revisions, Prune: automation(member).Prune},
+		Sync:        &argov1.SyncOperation{Prune: automation(member).Prune},
 	}
-	if operation.Sync.Sources = app.Spec.Sources; !app.Spec.HasMultipleSources() {
-		operation.Sync.Source = app.Spec.Source
-	}
+	to := app.Status.Sync.ComparedTo
+	operation.Recorded(to.Source, to.Sources, app.Status.Sync.Revision, app.Status.Sync.Revisions).Pin(op.Sync)
 	if policy := app.Spec.SyncPolicy; policy != nil {
-		operation.Sync.SyncOptions = policy.SyncOptions
+		op.Sync.SyncOptions = policy.SyncOptions
 		if policy.Retry != nil {
-			operation.Retry = *policy.Retry
+			op.Retry = *policy.Retry
 		}
 	}
-	return operation.DeepCopy()
+	return op.DeepCopy()
 }

@@ -51,17 +51,14 @@ func (o SyncOptions) operationFor(app *argov1.Application) (*argov1.Operation, e
 	if err != nil {
 		return nil, err
 	}
-	source, sources, revision, revisions := version.Fields()
-	if len(o.Revisions) > 0 || o.HistoryID != nil {
-		if app.Spec.SyncPolicy.IsAutomatedSyncEnabled() && !o.DryRun {
-			return nil, errors.New("automatic sync would undo this at once: turn it off first, or change the source's targetRevision")
-		}
-		sync.Revision, sync.Revisions = revision, revisions
+	if (len(o.Revisions) > 0 || o.HistoryID != nil) && app.Spec.SyncPolicy.IsAutomatedSyncEnabled() && !o.DryRun {
+		return nil, errors.New("automatic sync would undo this at once: turn it off first, or change the source's targetRevision")
 	}
-	if o.HistoryID != nil {
-		if sync.Sources = sources; !version.Several {
-			sync.Source = &source
-		}
+	switch {
+	case o.HistoryID != nil:
+		version.Pin(sync)
+	case len(o.Revisions) > 0:
+		_, _, sync.Revision, sync.Revisions = version.Fields()
 	}
 	return &argov1.Operation{Sync: sync}, nil
 }

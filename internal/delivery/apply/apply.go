@@ -137,7 +137,7 @@ func toSend(change Change) (*unstructured.Unstructured, error) {
 	}
 	stamp := stampOf(obj)
 	if change.Live != nil {
-		if err := keepIgnored(obj, change.Live, change.Manager, change.Keep.rulesFor(change.Live)); err != nil {
+		if err := keepIgnored(obj, change.Live, change.Manager, change.Keep.narrowedTo(change.Live)); err != nil {
 			return nil, err
 		}
 	}

@@ -46,12 +46,12 @@ func Compare(desired, live *unstructured.Unstructured, options CompareOptions) (
 		return Difference{Modified: true, Predicted: wanted}, nil
 	}
 
-	rules := options.Ignore.rulesFor(live)
-	ignoredLive, err := rules.paths(d.Live)
+	ignorer := options.Ignore.narrowedTo(live)
+	ignoredLive, err := ignorer.paths(d.Live)
 	if err != nil {
 		return Difference{}, err
 	}
-	ignoredWanted, err := rules.paths(wanted)
+	ignoredWanted, err := ignorer.paths(wanted)
 	if err != nil {
 		return Difference{}, err
 	}
@@ -65,7 +65,7 @@ func Compare(desired, live *unstructured.Unstructured, options CompareOptions) (
 	wanted.SetGroupVersionKind(desired.GroupVersionKind())
 
 	last := stampOn(live)
-	root := place{claim: claimsOn(live, options.Manager, rules.managers()), ignored: ignoredLive}
+	root := place{claim: claimsOn(live, options.Manager, ignorer.managers()), ignored: ignoredLive}
 	p := predictor{
 		isSame: last == next && next.whole != "", isSameShape: last.shape == next.shape, isChanged: last != next && last != stamp{},
 		wasReplaced: root.claim.below&byUpdate != 0,

@@ -29,16 +29,16 @@ type IgnoreRule struct {
 }
 
 // An Ignorer holds rules that were checked. A nil one ignores nothing. It is safe for concurrent use.
-type Ignorer struct{ rules rules }
+type Ignorer struct {
+	rules []rule
+	enter func() (leave func(), err error)
+}
 
 type rule struct {
 	IgnoreRule
 	pointers [][]string
 	queries  []*jqPath
-	enter    func() (leave func(), err error)
 }
-
-type rules []rule
 
 // NewIgnorer checks and compiles rules.
 func NewIgnorer(written []IgnoreRule) (*Ignorer, error) {
@@ -76,46 +76,44 @@ func NewIgnorer(written []IgnoreRule) (*Ignorer, error) {
 }
 
 // Throttle has enter called before the jq expressions run on an object. Call it before any use.
-func (i *Ignorer) Throttle(enter func() (leave func(), err error)) {
-	for n := range i.rules {
-		i.rules[n].enter = enter
-	}
-}
+func (i *Ignorer) Throttle(enter func() (leave func(), err error)) { i.enter = enter }
 
-func (i *Ignorer) rulesFor(obj *unstructured.Unstructured) (matching rules) {
+// narrowedTo returns an Ignorer with only the rules that match obj.
+func (i *Ignorer) narrowedTo(obj *unstructured.Unstructured) *Ignorer {
 	if i == nil {
-		return nil
+		return &Ignorer{}
 	}
+	narrowed := &Ignorer{enter: i.enter}
 	gvk := obj.GroupVersionKind()
 	for _, r := range i.rules {
 		isGroup, _ := path.Match(r.Group, gvk.Group)
 		isKind, _ := path.Match(r.Kind, gvk.Kind)
 		if isGroup && isKind && (r.Namespace == "" || r.Namespace == obj.GetNamespace()) && (r.Name == "" || r.Name == obj.GetName()) {
-			matching = append(matching, r)
+			narrowed.rules = append(narrowed.rules, r)
 		}
 	}
-	return matching
+	return narrowed
 }
 
-func (rs rules) managers() (managers []string) {
-	for _, r := range rs {
+func (i *Ignorer) managers() (managers []string) {
+	for _, r := range i.rules {
 		managers = append(managers, r.Managers...)
 	}
 	return managers
 }
 
 // paths returns the fields of obj that the rules' pointers and jq expressions name, or nil.
-func (rs rules) paths(obj *unstructured.Unstructured) (*pathTree, error) {
+func (i *Ignorer) paths(obj *unstructured.Unstructured) (*pathTree, error) {
 	tree := &pathTree{}
 	var queries []*jqPath
-	for _, r := range rs {
+	for _, r := range i.rules {
 		for _, pointer := range r.pointers {
 			tree.add(obj.Object, pointer)
 		}
 		queries = append(queries, r.queries...)
 	}
-	if len(queries) > 0 && rs[0].enter != nil {
-		leave, err := rs[0].enter()
+	if len(queries) > 0 && i.enter != nil {
+		leave, err := i.enter()
 		if err != nil {
 			return nil, err
 		}

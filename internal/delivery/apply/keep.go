@@ -7,17 +7,17 @@ import (
 )
 
 // keepIgnored gives a prepared object the live values of the fields that the rules ignore.
-func keepIgnored(wanted, live *unstructured.Unstructured, manager string, rs rules) error {
-	if len(rs) == 0 {
+func keepIgnored(wanted, live *unstructured.Unstructured, manager string, ignorer *Ignorer) error {
+	if len(ignorer.rules) == 0 {
 		return nil
 	}
 	present := live.DeepCopy()
 	dropUncompared(present)
-	ignoredLive, err := rs.paths(present)
+	ignoredLive, err := ignorer.paths(present)
 	if err != nil {
 		return err
 	}
-	ignoredWanted, err := rs.paths(wanted)
+	ignoredWanted, err := ignorer.paths(wanted)
 	if err != nil {
 		return err
 	}
@@ -25,7 +25,7 @@ func keepIgnored(wanted, live *unstructured.Unstructured, manager string, rs rul
 	if ignoredLive.isEnd() || ignoredWanted.isEnd() {
 		return nil
 	}
-	at := keeping{claimsOn(live, manager, rs.managers()), ignoredWanted, ignoredLive}
+	at := keeping{claimsOn(live, manager, ignorer.managers()), ignoredWanted, ignoredLive}
 	wanted.Object = at.fields(wanted.Object, present.Object)
 	return nil
 }
