@@ -13,9 +13,6 @@ import (
 	coordinationv1client "k8s.io/client-go/kubernetes/typed/coordination/v1"
 )
 
-// requestTimeout leaves time for a second try of a renewal before work is cancelled.
-const requestTimeout = 5 * time.Second
-
 var errWatchEnded = errors.New("the watch of Leases ended")
 
 // ledger reads and writes Leases. A write returns once the view shows its
@@ -23,6 +20,8 @@ var errWatchEnded = errors.New("the watch of Leases ended")
 type ledger struct {
 	client coordinationv1client.LeaseInterface
 	view   view
+	// timeout bounds each request, with the wait to see its result.
+	timeout time.Duration
 
 	changes   watch.Interface
 	stopWatch context.CancelFunc
@@ -47,7 +46,7 @@ func (l *ledger) catchUp(ctx context.Context) error {
 
 func (l *ledger) open(ctx context.Context) error {
 	ctx, l.stopWatch = context.WithCancel(ctx)
-	defer time.AfterFunc(requestTimeout, l.stopWatch).Stop()
+	defer time.AfterFunc(l.timeout, l.stopWatch).Stop()
 	list, err := l.client.List(ctx, metav1.ListOptions{LabelSelector: KindLabel})
 	if err != nil {
 		return fmt.Errorf("listing Leases: %w", err)
@@ -121,7 +120,7 @@ func (l *ledger) delete(ctx context.Context, lease *coordinationv1.Lease) error 
 }
 
 func (l *ledger) attempt(ctx context.Context, name string, request func(context.Context) error) (won bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
 	before := l.view.get(name)
 	err = request(ctx)

@@ -40,7 +40,8 @@ const (
 )
 
 const (
-	renewEvery = 3 * time.Second
+	// renewals is how often a Lease is renewed within its duration. A longer one so leaves a slow kcp time for other writes.
+	renewals = 5
 	// windDown is the time that cancelled work has to end before its Lease does.
 	windDown = 5 * time.Second
 

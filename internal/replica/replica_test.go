@@ -19,6 +19,7 @@ type shares = map[string]int
 // The clock stands still in this test: nothing waits for a timer.
 const (
 	leaseDuration = ShortestLease
+	renewEvery    = leaseDuration / renewals
 	renewDeadline = leaseDuration - windDown
 )
 
@@ -108,6 +109,19 @@ func TestALongerLeaseIsHonouredByReplicasWithAShorterOne(t *testing.T) {
 		require.Equal(t, shares{"a": 1, "b": 1}, f.shares(export))
 		pass(windDown + 2*tick)
 		require.Equal(t, shares{"b": 2}, f.shares(export))
+	})
+}
+
+func TestALongerLeaseGetsItsShardsFromASlowKCP(t *testing.T) {
+	withFleet(t, func(t *testing.T, f *fleet) {
+		a := f.joinFor(time.Minute, "a")
+		a.set(slow)
+		for _, s := range numbered(export, 2) {
+			a.offer(s)
+		}
+		pass(time.Minute)
+		require.Equal(t, shares{"a": 2}, f.shares(export))
+		require.Equal(t, 2, f.started(), "its Lease lapsed")
 	})
 }
 

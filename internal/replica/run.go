@@ -16,8 +16,8 @@ const (
 	tick = 500 * time.Millisecond
 	// lastRetry is the longest pause between tries to reach kcp.
 	lastRetry = 2 * time.Second
-	// leaveTimeout bounds the wait for work to end and Leases to be released. Past it, they expire.
-	leaveTimeout = 5 * time.Second
+	// longestWait keeps a step, which may list and then write, shorter than stuckAfter.
+	longestWait = 25 * time.Second
 )
 
 // keeper is the state of Run. One goroutine reads the watch and makes every write, one at a time.
@@ -33,12 +33,14 @@ type keeper struct {
 // Then it stops all work, releases its Leases and returns.
 func (r *Replica) Run(ctx context.Context) {
 	ctx = log.IntoContext(ctx, log.FromContext(ctx).WithValues("replica", r.name))
-	k := &keeper{Replica: r, ledger: &ledger{client: r.leases, view: view{}}}
+	// A third of the Lease leaves time for a second try of a renewal before work is cancelled.
+	timeout := min(r.duration/3, longestWait)
+	k := &keeper{Replica: r, ledger: &ledger{client: r.leases, view: view{}, timeout: timeout}}
 	defer r.noteStep(time.Time{})
 	k.repeat(ctx, k.step)
 
 	r.forfeit()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	if r.Ready() == nil && !k.repeat(ctx, k.leave) {
 		log.FromContext(ctx).Info("Could not release every Lease; other replicas take over when they expire")
@@ -105,13 +107,13 @@ func (k *keeper) step(ctx context.Context) (outcome, error) {
 	// A restarted process keeps the Leases of shards that it has yet to catch up with, unless another offers to step in.
 	unwanted := k.view.heldBy(k.name, func(s shard) bool {
 		return k.isOurs(own) && !now.busy[s] && plan[s] != k.name &&
-			(len(candidates[s]) > 0 || time.Since(own.Spec.AcquireTime.Time) > ShortestLease)
+			(len(candidates[s]) > 0 || time.Since(own.Spec.AcquireTime.Time) > k.duration)
 	})
 	switch {
 	case !now.valid && unwanted == nil:
 		// Our writes may land although we never see them. Offers would then hold shards that nobody works on.
 		return wrote, k.renew(ctx, own, nil)
-	case now.valid && (time.Since(k.lastRenewal) >= renewEvery || !slices.Equal(offersOf(own), now.offered)):
+	case now.valid && (time.Since(k.lastRenewal) >= k.duration/renewals || !slices.Equal(offersOf(own), now.offered)):
 		return wrote, k.renew(ctx, own, now.offered)
 	case unwanted != nil:
 		_, err := k.write(ctx, released(unwanted))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -79,6 +80,8 @@ const (
 	// refusing fails every request, and hanging answers none.
 	refusing fault = "refusing"
 	hanging  fault = "hanging"
+	// slow takes longer over each request than the shortest Lease allows one.
+	slow fault = "slow"
 	// deaf passes requests, but its watches bring nothing.
 	deaf fault = "deaf"
 	// forgetful makes each write, and loses the reply.
@@ -125,6 +128,11 @@ func (l *line) admit(ctx context.Context, verb string) error {
 		return errors.New("connection refused")
 	case hanging:
 		<-ctx.Done()
+	case slow:
+		select {
+		case <-ctx.Done():
+		case <-time.After(ShortestLease / 2):
+		}
 	}
 	return ctx.Err()
 }
@@ -174,7 +182,7 @@ func (l *line) Watch(ctx context.Context, options metav1.ListOptions) (watch.Int
 		for {
 			events, grew := l.store.since(version)
 			for _, event := range events {
-				if state := l.state(); state != sound && state != forgetful {
+				if state := l.state(); state != sound && state != forgetful && state != slow {
 					<-ctx.Done()
 					return
 				}

@@ -17,6 +17,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 
+	"github.com/kcp-tender/tender/internal/replica"
 	"github.com/kcp-tender/tender/internal/sandbox/kcp"
 	"github.com/kcp-tender/tender/internal/service"
 )
@@ -125,6 +126,8 @@ func (s *sandbox) start(ctx context.Context) error {
 	defer cancel()
 
 	options := service.DefaultOptions()
+	// A kcp on a busy laptop stalls. No other replica waits for the Lease, and a restart takes it back by its name.
+	options.ReplicaName, options.LeaseDuration = "dev", replica.LongestLease
 	fmt.Fprintf(s.Progress, "Installing Tender in %s\n", providerPath)
 	if options.Config, err = s.install(ctx); err != nil {
 		return err

@@ -91,7 +91,7 @@ func install(ctx context.Context, ws *Workspace) (*Provider, error) {
 
 // Run starts a replica that has only the controller's credentials, waits until it is ready, and
 // kills it when the test ends. A flag given here replaces the default: --egress-allow is
-// loopback, and --plc-url is a loopback port on which nothing listens.
+// loopback, --plc-url is a loopback port on which nothing listens, and --lease-duration outlasts any stall of kcp.
 func (p *Provider) Run(t testing.TB, flags ...string) *Replica {
 	t.Helper()
 	replica, err := p.startReplica(t.Context(), flags, func(process *Process) { process.endWith(t) })
@@ -99,9 +99,9 @@ func (p *Provider) Run(t testing.TB, flags ...string) *Replica {
 	return replica
 }
 
-// Serve is Run for a replica that lasts until Close. Its Lease outlasts any stall of kcp, which would otherwise reach every test that shares it.
+// Serve is Run for a replica that lasts until Close.
 func (p *Provider) Serve(ctx context.Context, flags ...string) (*Replica, error) {
-	return p.startReplica(ctx, append([]string{"--lease-duration=" + Patience.String()}, flags...), (*Process).endWithClose)
+	return p.startReplica(ctx, flags, (*Process).endWithClose)
 }
 
 func (p *Provider) startReplica(ctx context.Context, flags []string, own func(*Process)) (*Replica, error) {
@@ -128,6 +128,7 @@ func (p *Provider) startReplica(ctx context.Context, flags []string, own func(*P
 	flag("--exports", strings.Join(p.Exports, ","))
 	flag("--public-url", p.PublicURL)
 	flag("--egress-allow", "loopback")
+	flag("--lease-duration", Patience.String())
 	flag("--plc-url", "http://"+process.Address(nothing))
 	replica := &Replica{
 		URL:    "http://" + flag("--listen", address),
@@ -197,8 +198,6 @@ func (p *Provider) beside(opts []Option) []Option {
 
 // Bind binds the provider's exports in a workspace, as that workspace's user, and accepts every claim.
 func (p *Provider) Bind(ctx context.Context, ws *Workspace) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
-	defer cancel()
 	for _, export := range p.Exports {
 		if err := kcp.Bind(ctx, ws.Config, binding.Reference{Path: p.Path, Export: export}); err != nil {
 			return err

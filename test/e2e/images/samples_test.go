@@ -34,6 +34,7 @@ func TestTheSamplesWorkAsTheyAre(t *testing.T) {
 	require.NoError(t, err)
 	options.Exports, options.Listen, options.OpsListen = provider.Exports, framework.FreeAddress(t), ""
 	options.EgressAllow, options.EgressResolver, options.EgressDialer = []string{"loopback"}, samples, samples
+	options.LeaseDuration = framework.Patience
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error, 1)
 	go func() { stopped <- service.Run(ctx, options, controllers.Exports) }()

@@ -1,4 +1,4 @@
-// Package replicas_test runs several processes for one provider, and stops, kills and cuts off each in turn.
+// Package replicas_test runs several processes for one provider, on one shard and on two, and stops, kills and cuts off each in turn.
 package replicas_test
 
 import (

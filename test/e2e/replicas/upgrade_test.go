@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	auctionEvery = 250 * time.Millisecond
+	auctionEvery = time.Second
 	maxAuctions  = 1000
 )
 
@@ -26,12 +26,13 @@ func TestARollingUpgradeLosesNoAccept(t *testing.T) {
 	floor := trading.NewFloor(t)
 	front := newBalancer(t, floor.PublicURL)
 	start := func() *framework.Replica {
-		replica := floor.Run(t, "--listen", framework.FreeAddress(t), "--shutdown-delay=4s")
+		replica := floor.Run(t, "--listen", framework.FreeAddress(t), "--shutdown-delay=10s")
 		front.follow(t, replica)
 		return replica
 	}
 	first := start()
-	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	buyer := floor.NewBuyer(t)
+	trader := floor.NewTrader(t, func(spec *api.BidderSpec) { spec.Capacity.Contracts = new(int32(maxAuctions)) })
 	// One that starts after the tenant is ready only once it knows the Bidder.
 	old := []*framework.Replica{first, start()}
 
