@@ -119,7 +119,8 @@ func (p *pass) isHopeless(ctx context.Context, cause error) bool {
 // letGo removes the finalizers. If there is a cause, resources may be left behind.
 func (p *pass) letGo(ctx context.Context, cause string) error {
 	p.app.Finalizers = slices.DeleteFunc(p.app.Finalizers, isOurFinalizer)
-	if err := p.store(ctx); err != nil {
+	// This write deletes the Application, which cancels the pass, perhaps before kcp's answer is read.
+	if err := p.store(context.WithoutCancel(ctx)); err != nil {
 		return err
 	}
 	if cause != "" {
@@ -211,6 +212,10 @@ func (p *pass) runDeleteHooks(ctx context.Context, finalizer string, phase argov
 			return "", err
 		}
 		switch progress := sync.Step(ctx, resources, false); {
+		case ctx.Err() != nil:
+			// What the interruption broke off is no failure of a hook's.
+			p.farewells[phase] = &argov1.SyncOperationResult{}
+			return "", ctx.Err()
 		case progress.Phase == argov1.OperationSucceeded:
 			p.dropFinalizer(finalizer)
 			return "", p.store(ctx)

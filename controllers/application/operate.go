@@ -28,7 +28,7 @@ const (
 	// outagePatience is how long a sync waits for a server before the attempt fails.
 	outagePatience = time.Minute
 	// terminatePatience is how long a termination tries to delete the hooks that run.
-	terminatePatience = 15 * time.Second
+	terminatePatience = 45 * time.Second
 )
 
 // automate returns the operation that the policy asks for now, if any.

@@ -1,9 +1,7 @@
 package target
 
 import (
-	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -139,7 +137,8 @@ func (r *router) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := r.next.RoundTrip(out)
 	if err != nil {
 		leave()
-		if errors.Is(req.Context().Err(), context.Canceled) {
+		// A caller that ran out of its own time says nothing of the server, which others share.
+		if req.Context().Err() != nil {
 			return nil, err
 		}
 		return nil, t.failed(err)

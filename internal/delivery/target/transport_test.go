@@ -144,6 +144,23 @@ func TestAnAPIVersionCannotLeadToAnotherPath(t *testing.T) {
 	}
 }
 
+func TestACallersDeadlineIsNoFaultOfTheServer(t *testing.T) {
+	target := atHome(t, func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.URL.Path, "/version") {
+			<-r.Context().Done()
+		}
+		_, _ = io.WriteString(w, "{}")
+	})
+	_, err := target.Version(t.Context())
+	require.NoError(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	err = target.requests.Get().AbsPath("/api/v1/configmaps").Do(ctx).Error()
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.False(t, IsUnreachable(err), err)
+}
+
 // silence is a network on which no connection is ever made.
 type silence struct{ dials atomic.Int32 }
 

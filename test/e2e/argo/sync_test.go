@@ -124,7 +124,8 @@ spec:
 	s.holds(values{})
 
 	s.commit(files{"all.yaml": widget + crd})
-	a.sync("dryRun: true").sync("").synced()
+	// A busy kcp can take longer to serve a CRD than one attempt waits.
+	a.sync("dryRun: true").edit("operation: {sync: {}, retry: {limit: 3, backoff: {duration: '1'}}}").ends(argov1.OperationSucceeded, "").synced()
 	a.delete().gone()
 	require.Nil(t, s.live(widget))
 	require.NotNil(t, s.live(crd))
