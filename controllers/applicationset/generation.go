@@ -120,7 +120,7 @@ func (s *tracked) advance(q question, now time.Time) (start bool) {
 }
 
 func (s *tracked) collect(now time.Time) {
-	ended := s.running
+	ended, early := s.running, s.failures > 0 && s.due.After(now)
 	s.running, s.due = nil, time.Time{}
 	if ended.err == nil {
 		s.last, s.failures = ended, 0
@@ -130,7 +130,10 @@ func (s *tracked) collect(now time.Time) {
 		return
 	}
 	s.due = now.Add(min(firstRetry<<min(s.failures, 10), generate.DefaultInterval))
-	s.failures++
+	// A try that some change caused must not lengthen the pause, or a busy workspace would reach the longest at once.
+	if !early {
+		s.failures++
+	}
 	// A moment's trouble with kcp is not worth a condition.
 	if !errors.Is(ended.err, secrets.ErrUnavailable) {
 		s.last = ended

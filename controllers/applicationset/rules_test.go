@@ -90,6 +90,15 @@ func TestWhenASetIsGenerated(t *testing.T) {
 	require.False(t, state.advance(q, now))
 	require.Same(t, failed, state.last)
 	require.Equal(t, 2*firstRetry, state.due.Sub(now))
+	ends(0, errors.New("unreachable"))
+	require.False(t, state.advance(q, now))
+	require.Equal(t, 2*firstRetry, state.due.Sub(now), "a try before its time lengthened the pause")
+	for _, pause := range []time.Duration{2 * firstRetry, 4 * firstRetry} {
+		now = state.due
+		ends(0, errors.New("unreachable"))
+		require.False(t, state.advance(q, now))
+		require.Equal(t, pause, state.due.Sub(now))
+	}
 
 	ends(0, nil)
 	require.False(t, state.advance(q, now))

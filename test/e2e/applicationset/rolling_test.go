@@ -60,7 +60,7 @@ template:
     project: web
     source: {repoURL: $REPO, path: "{{env}}"}
     destination: {name: in-cluster, namespace: $NS}
-    syncPolicy: {automated: {prune: true}, retry: {limit: -1, backoff: {duration: 1s, factor: 1}}}`)
+    syncPolicy: {automated: {prune: true}, retry: {limit: -1, backoff: {duration: 10s, factor: 1}}}`)
 
 	s.app("dev", "its sync waits for the window", func(app *argov1.Application) bool {
 		return app.Status.OperationState != nil && strings.Contains(app.Status.OperationState.Message, "deny sync window")
