@@ -206,14 +206,18 @@ func awaitedToApplyClaims(binding *apisv1alpha1.APIBinding) (string, error) {
 	return "", nil
 }
 
-// Fault returns the first of the named conditions that is false, or nil.
-func Fault(binding *apisv1alpha1.APIBinding, types ...conditionsv1alpha1.ConditionType) *conditionsv1alpha1.Condition {
+// Fault returns the first of the named conditions that is false, or nil. A naming conflict comes
+// before all others, because kcp stops at one and leaves the others as they were.
+func Fault(binding *apisv1alpha1.APIBinding, types ...conditionsv1alpha1.ConditionType) (first *conditionsv1alpha1.Condition) {
 	for _, conditionType := range types {
 		for _, condition := range binding.Status.Conditions {
-			if condition.Type == conditionType && condition.Status == corev1.ConditionFalse {
-				return &condition
+			if condition.Type != conditionType || condition.Status != corev1.ConditionFalse {
+				continue
+			}
+			if first == nil || condition.Reason == apisv1alpha1.NamingConflictsReason {
+				first = &condition
 			}
 		}
 	}
-	return nil
+	return first
 }

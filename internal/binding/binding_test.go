@@ -6,7 +6,9 @@ import (
 	"testing"
 
 	apisv1alpha1 "github.com/kcp-dev/kcp/sdk/apis/apis/v1alpha1"
+	conditionsv1alpha1 "github.com/kcp-dev/kcp/sdk/apis/third_party/conditions/apis/conditions/v1alpha1"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 )
 
 func TestParseReference(t *testing.T) {
@@ -57,4 +59,19 @@ func TestAskCanBeInterrupted(t *testing.T) {
 	yes, err := NewPrompt(silent, io.Discard).Claims(ctx, Reference{}, nil)
 	require.ErrorIs(t, err, context.Canceled)
 	require.False(t, yes)
+}
+
+func TestANamingConflictIsNotHiddenByAStaleFault(t *testing.T) {
+	var binding apisv1alpha1.APIBinding
+	binding.Status.Conditions = conditionsv1alpha1.Conditions{
+		{Type: apisv1alpha1.APIExportValid, Status: corev1.ConditionFalse, Reason: apisv1alpha1.InternalErrorReason},
+		{Type: apisv1alpha1.InitialBindingCompleted, Status: corev1.ConditionFalse, Reason: apisv1alpha1.WaitingForEstablishedReason},
+	}
+	awaited, err := awaitedToBind(&binding)
+	require.NoError(t, err)
+	require.Contains(t, awaited, apisv1alpha1.InternalErrorReason)
+
+	binding.Status.Conditions[1].Reason = apisv1alpha1.NamingConflictsReason
+	_, err = awaitedToBind(&binding)
+	require.ErrorContains(t, err, "serves the same names")
 }

@@ -19,7 +19,7 @@ import (
 const (
 	pathAnnotation = core.LogicalClusterPathAnnotationKey
 
-	pathLookupTimeout = 5 * time.Second
+	pathLookupTimeout = 15 * time.Second
 )
 
 // Tenant is a workspace that binds an export.

@@ -66,7 +66,9 @@ func TestAWorkspaceOfOurTypeIsBornBound(t *testing.T) {
 
 func TestBindAnswersLaterClaimsAndKeepsRejections(t *testing.T) {
 	t.Parallel()
-	ws := framework.NewWorkspace(t)
+	ws, rival := framework.NewWorkspace(t), framework.NewWorkspace(t)
+	// The rival goes first, so that kcp's authorizer knows of its grant once it knows of the other.
+	publish(t, rival, crd("Widget", size), "--allow-bind", "team-b").Succeeds(t)
 	publish(t, ws, crd("Widget", size), "--claim", "secrets", "--allow-bind", "team-b").Succeeds(t)
 	tenant := framework.NewWorkspace(t).Owner(t, "bob", "team-b")
 	framework.Eventually(t, "bob binds by the logical cluster's name", func(ctx context.Context) error {
@@ -91,7 +93,5 @@ func TestBindAnswersLaterClaimsAndKeepsRejections(t *testing.T) {
 	require.Equal(t, "configmaps", binding.InState(result.Claims, binding.Accepted)[0].Resource)
 
 	// An export of the same name elsewhere is not the one that is bound, and its Widgets collide.
-	rival := framework.NewWorkspace(t)
-	publish(t, rival, crd("Widget", size), "--allow-bind", "team-b").Succeeds(t)
 	tenant.Tender(t, "bind", rival.Path.String()+":"+shop).Fails(t, "kubectl delete apibinding "+shop+"-")
 }

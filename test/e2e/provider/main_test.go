@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kcp-tender/tender/internal/binding"
+	"github.com/kcp-tender/tender/internal/sandbox/kcp"
 	"github.com/kcp-tender/tender/internal/schema"
 	"github.com/kcp-tender/tender/test/framework"
 )
@@ -92,8 +93,7 @@ func install(t testing.TB, ws *framework.Workspace, flags ...string) framework.R
 func newTenant(t testing.TB, of *framework.Workspace, export string, opts ...framework.Option) *framework.Workspace {
 	t.Helper()
 	tenant := framework.NewWorkspace(t, opts...)
-	_, err := binding.Bind(patient(t), tenant.Config, binding.Reference{Path: of.Path, Export: export}, binding.AcceptAll)
-	require.NoError(t, err)
+	require.NoError(t, kcp.Bind(patient(t), tenant.Config, binding.Reference{Path: of.Path, Export: export}))
 	return tenant
 }
 
