@@ -149,6 +149,12 @@ func (p *pass) win(ctx context.Context, a *accept, record *market.Record) error 
 			return err
 		}
 	}
+	if !p.isOpen() && !p.bid.Status.Phase.Final() && p.bid.DeletionTimestamp == nil {
+		// The write of a win that was found in time may still be on its way. Only a stored expiry rules that out.
+		if err := p.commit(ctx, facts{}); err != nil {
+			return err
+		}
+	}
 	if !p.isOpen() {
 		return p.outcome(a)
 	}

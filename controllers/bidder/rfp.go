@@ -81,8 +81,11 @@ func (c *Controller) consider(ctx context.Context, bidder *api.Bidder, ref marke
 	if c.intake.wasDeleted(req) {
 		return market.SubmitRFPOutput{Error: "RFP already answered"}, nil
 	}
+	// A contract that has just ended frees its room before the Bidder's status says so.
+	current := *bidder
+	current.Status.Reservations = c.Unreleased(bidder)
 	decision, err := decide.Case{
-		Bidder: bidder, DID: account.DID(), Program: program, RFP: rfp, Reader: c.Network, Engine: account.EvaluatePolicy,
+		Bidder: &current, DID: account.DID(), Program: program, RFP: rfp, Reader: c.Network, Engine: account.EvaluatePolicy,
 	}.Decide(ctx)
 	if err != nil {
 		return none, trade.Unfetchable("RFP's policy or a vouch", err)

@@ -9,7 +9,12 @@ import (
 	"github.com/go-logr/logr"
 )
 
-const storeTimeout = 5 * time.Second
+const (
+	// loadTimeout is long, because giving up skips all that happened while no replica listened.
+	loadTimeout = 30 * time.Second
+	// saveTimeout is short, because the last save holds up a shutdown.
+	saveTimeout = 10 * time.Second
+)
 
 // CursorStore keeps the place in the stream across restarts. The cursor is one line of text.
 type CursorStore interface {
@@ -23,7 +28,7 @@ func (f *Firehose) cursorSuffix() string { return "@" + f.url.Host + f.url.Path 
 
 // loadCursor falls back on the live end of the stream: hints that are missed cost only time.
 func (f *Firehose) loadCursor(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	cursor, err := f.options.Cursors.Load(ctx)
 	if err != nil {
@@ -51,7 +56,7 @@ func (f *Firehose) keepCursor(ctx context.Context, saved int64, stop <-chan stru
 		if position == saved {
 			continue
 		}
-		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
+		brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), saveTimeout)
 		err := f.options.Cursors.Save(brief, strconv.FormatInt(position, 10)+f.cursorSuffix())
 		cancel()
 		if err != nil {
