@@ -10,15 +10,17 @@ import (
 
 	socialweb "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
 	"github.com/kcp-tender/tender/internal/market"
+	"github.com/kcp-tender/tender/internal/sandbox/kcp"
 	"github.com/kcp-tender/tender/internal/sandbox/localmarket/fault"
 	"github.com/kcp-tender/tender/internal/sandbox/requester"
 )
 
 const (
-	sceneTimeout  = 90 * time.Second
-	failedSubmits = 2
-	shortLifetime = 4 * time.Second
-	shortTTL      = 2
+	sceneTimeout   = 90 * time.Second
+	biddersTimeout = 30 * time.Second
+	failedSubmits  = 2
+	shortLifetime  = 4 * time.Second
+	shortTTL       = 2
 )
 
 // marketDemo takes Bids through their life. It plays the requester and, for Bids by
@@ -65,8 +67,14 @@ func (d *marketDemo) compete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if refusals := d.notify(ctx, rfp); len(refusals) > 0 {
-		return fmt.Errorf("it needs both Bidders to bid, but %s", strings.Join(refusals, "; "))
+	// Just after a restart, kcp may not have shown Tender the Bidders yet.
+	if err := kcp.Retry(ctx, biddersTimeout, func(ctx context.Context) error {
+		if refusals := d.notify(ctx, rfp); len(refusals) > 0 {
+			return fmt.Errorf("it needs both Bidders to bid, but %s", strings.Join(refusals, "; "))
+		}
+		return nil
+	}); err != nil {
+		return err
 	}
 	if err := d.await(ctx, rfp, "submitted", submitted, d.alice.name, d.bob.name); err != nil {
 		return err

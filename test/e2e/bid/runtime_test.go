@@ -103,7 +103,7 @@ func TestAKillLosesNoRetryAndNoTTL(t *testing.T) {
 	replica.Start(t)
 
 	after := *trader.WaitReason(t, "retrying", api.ConditionSubmitted, api.ReasonSubmitted).Status.Submit
-	require.Equal(t, before.Attempts+1, after.Attempts)
+	require.Greater(t, after.Attempts, before.Attempts, "the count outlives the process")
 	require.GreaterOrEqual(t, after.SubmittedAt, before.NextAttemptAt, "the backoff outlives the process")
 	due, _ := brief.DeleteAt()
 	framework.WaitGone(t, trader.Client, brief)

@@ -1,8 +1,10 @@
 package bidder
 
 import (
+	"context"
 	"encoding/json"
-	"strings"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/kcp-tender/tender/internal/sandbox/localmarket"
 	"github.com/kcp-tender/tender/internal/sandbox/requester"
 	"github.com/kcp-tender/tender/internal/trade/inspect"
+	"github.com/kcp-tender/tender/test/framework"
 	"github.com/kcp-tender/tender/test/framework/trading"
 )
 
@@ -38,7 +41,7 @@ func TestAPersonHasTheLastWord(t *testing.T) {
 	require.Equal(t, "declined by approval: closed", p.WaitPhase(t, no, api.PhaseFailed).Status.Message)
 	p.Tender(t, "bid", "approve", no).Fails(t, "already Failed")
 
-	require.Equal(t, p.BidName(patched)+"\n:4\n", p.Tender(t, "__complete", "bid", "approve", "").Succeeds(t))
+	p.completes(t, p.BidName(patched), "bid", "approve")
 	p.Patch(t, trading.Bid(p.BidName(patched), patched), `{"spec":{"policy":{"verdict":"allow"}}}`)
 	p.buyer.FirstBid(t, patched)
 
@@ -93,11 +96,22 @@ func TestCheckExplainsEachRuleAndWritesNothing(t *testing.T) {
 
 	p.Tender(t, "bid", "check", "nonsense").Fails(t, "name the RFP as at://")
 	p.Tender(t, "bid", "check", good.URI, "--bidder", "absent").Fails(t, `no Bidder "absent"`)
-	require.True(t, strings.HasPrefix(p.Tender(t, "__complete", "bid", "check", "--bidder", "").Succeeds(t), trading.BidderName+"\n"))
+	p.completes(t, trading.BidderName, "bid", "check", "--bidder")
 
 	// The same check, as it runs when kcp is not on this machine.
 	_, err := inspect.Check(t.Context(), p.Client, inspect.Question{RFP: good.URI})
 	require.ErrorContains(t, err, "--egress-allow")
 	_, err = inspect.Check(t.Context(), p.Client, inspect.Question{RFP: good.URI, Reach: inspect.Reach{EgressAllow: []string{"loopback"}}})
 	require.NoError(t, err)
+}
+
+// completes waits until the shell is offered just one word, for completion offers none when kcp is slow.
+func (p pair) completes(t *testing.T, word string, line ...string) {
+	t.Helper()
+	framework.Eventually(t, "completion offers "+word, func(context.Context) error {
+		if offered := p.Tender(t, slices.Concat([]string{"__complete"}, line, []string{""})...).Succeeds(t); offered != word+"\n:4\n" {
+			return fmt.Errorf("it offers %q", offered)
+		}
+		return nil
+	})
 }

@@ -50,9 +50,10 @@ func (p pair) submit(t *testing.T, rfp market.Ref, options ...requester.TokenOpt
 	return reply
 }
 
-func (p pair) answer(t *testing.T, rfp market.Ref) (output market.SubmitRFPOutput) {
+func (p pair) answer(t *testing.T, rfp market.Ref) market.SubmitRFPOutput {
 	t.Helper()
-	require.NoError(t, p.submit(t, rfp).Decode(&output))
+	output, err := p.buyer.Ask(t.Context(), p.Endpoint, rfp, requester.WithAudience(p.DID))
+	require.NoError(t, err)
 	return output
 }
 

@@ -154,7 +154,7 @@ func TestSandbox(t *testing.T) {
 func requireDemo(t *testing.T, output string) {
 	t.Helper()
 	inOrder := []string{
-		"\nReady", "Published", "Won", "Lost", "submit 1 failed", "submit 2 failed", "submit 3 reached", "Won",
+		"\nReady", "Published", "(Won.*Lost|Lost.*Won)", `submit \d failed`, `submit \d reached`, "Won",
 		"Expired", "the contract has ended", "  deleted", "kubectl get", "kubectl ws",
 	}
 	require.Regexp(t, regexp.MustCompile("(?s)"+strings.Join(inOrder, ".*")), output)

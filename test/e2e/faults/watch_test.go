@@ -18,12 +18,18 @@ import (
 	"github.com/kcp-tender/tender/test/framework/trading"
 )
 
-func TestDeletionWhileTheWatchIsDown(t *testing.T) {
-	t.Parallel()
+// tradeThroughALine starts a replica whose way to kcp the test can disturb.
+func tradeThroughALine(t *testing.T) (*chaos.Line, *framework.Replica, *trading.Trader, *trading.Buyer) {
+	t.Helper()
 	floor := trading.NewFloor(t)
 	line := chaos.NewProxy(t, floor.Provider).NewLine(t)
-	floor.Run(t, "--kubeconfig", line.Kubeconfig)
-	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	replica := floor.Run(t, "--kubeconfig", line.Kubeconfig)
+	return line, replica, floor.NewTrader(t), floor.NewBuyer(t)
+}
+
+func TestDeletionWhileTheWatchIsDown(t *testing.T) {
+	t.Parallel()
+	line, _, trader, buyer := tradeThroughALine(t)
 	rfp := buyer.Post(t)
 	trader.Bid(t, "won", rfp)
 	contract := buyer.Award(t, rfp)
@@ -48,10 +54,7 @@ func TestDeletionWhileTheWatchIsDown(t *testing.T) {
 
 func TestMachineThatComesAndGoesWhileTheWatchIsDown(t *testing.T) {
 	t.Parallel()
-	floor := trading.NewFloor(t)
-	line := chaos.NewProxy(t, floor.Provider).NewLine(t)
-	floor.Run(t, "--kubeconfig", line.Kubeconfig)
-	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	line, _, trader, buyer := tradeThroughALine(t)
 	rfp := buyer.Post(t)
 	trader.Bid(t, "won", rfp)
 	buyer.FirstBid(t, rfp)
@@ -72,10 +75,7 @@ func TestMachineThatComesAndGoesWhileTheWatchIsDown(t *testing.T) {
 // kcp answers 404 for a while after it has started. The restart test meets that only by chance.
 func TestNotFoundEmptiesNoCache(t *testing.T) {
 	t.Parallel()
-	floor := trading.NewFloor(t)
-	line := chaos.NewProxy(t, floor.Provider).NewLine(t)
-	floor.Run(t, "--kubeconfig", line.Kubeconfig)
-	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	line, _, trader, buyer := tradeThroughALine(t)
 	rfp := buyer.Post(t)
 	trader.Bid(t, "open", rfp)
 	buyer.FirstBid(t, rfp)
@@ -95,10 +95,7 @@ func TestNotFoundEmptiesNoCache(t *testing.T) {
 
 func TestNothingIsReconciledWhileAKindIsNotServed(t *testing.T) {
 	t.Parallel()
-	floor := trading.NewFloor(t)
-	line := chaos.NewProxy(t, floor.Provider).NewLine(t)
-	replica := floor.Run(t, "--kubeconfig", line.Kubeconfig)
-	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	line, replica, trader, buyer := tradeThroughALine(t)
 	replica.Stop(t)
 	made := trader.Bid(t, "open", buyer.Post(t))
 
@@ -112,10 +109,7 @@ func TestNothingIsReconciledWhileAKindIsNotServed(t *testing.T) {
 
 func TestStaleCacheBringsNoMachineBack(t *testing.T) {
 	t.Parallel()
-	floor := trading.NewFloor(t)
-	line := chaos.NewProxy(t, floor.Provider).NewLine(t)
-	floor.Run(t, "--kubeconfig", line.Kubeconfig)
-	trader, buyer := floor.NewTrader(t), floor.NewBuyer(t)
+	line, _, trader, buyer := tradeThroughALine(t)
 	// The replica's cache never learns that the Bid names its machine.
 	line.Inject(fault.Fault{
 		Collection: "bids/status", Times: 1, DropReply: true,

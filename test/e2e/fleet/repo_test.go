@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fleetv1 "github.com/kcp-tender/tender/apis/fleet/v1alpha1"
@@ -53,7 +54,18 @@ func (s space) gitRepo(edits ...func(*fleetv1.GitRepoSpec)) *fleetv1.GitRepo {
 		edit(&repo.Spec)
 	}
 	s.create(s.tenant, repo)
+	s.quietAfterwards(repo.Name)
 	return repo
+}
+
+// quietAfterwards keeps a GitRepo from polling beside later tests. Deleting it would cost kcp more.
+func (s space) quietAfterwards(name string) {
+	s.t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), framework.Patience)
+		defer cancel()
+		rarely := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"pollingInterval":"1h"}}`))
+		require.NoError(s.t, client.IgnoreNotFound(s.tenant.Client.Patch(ctx, &fleetv1.GitRepo{ObjectMeta: s.meta(name)}, rarely)))
+	})
 }
 
 // has reports whether a condition speaks of the given generation, with the reason and each of the texts.

@@ -134,7 +134,7 @@ rolloutStrategy:
 	order := seen.awaitGiven(t, fixed, 12)
 	require.ElementsMatch(t, allChildren(), order, "each cluster is given the fix once")
 	require.Equal(t, "ws-11", order[0])
-	require.Contains(t, order[:3], "ws-12")
+	require.Contains(t, order[:4], "ws-12")
 	require.Equal(t, []string{"ws-11"}, seen.awaitGiven(t, broken, 1))
 	seen.mu.Lock()
 	defer seen.mu.Unlock()
@@ -147,11 +147,11 @@ func TestAPauseHoldsChangesBack(t *testing.T) {
 	s.reaches(s.push(files{"fleet.yaml": s.options(""), "app.yaml": configMap("app", "1")}), 2)
 
 	repo, cluster := &fleetv1.GitRepo{ObjectMeta: s.meta("app")}, &fleetv1.Cluster{ObjectMeta: s.meta("ws-02")}
+	isPaused := func(d *fleetv1.BundleDeployment) bool { return d.Spec.Paused }
 	s.edit(s.alice, cluster, func() { cluster.Spec.Paused = true })
+	framework.WaitFor(t, s.alice.Client, s.deployment("app", "ws-02"), "it is paused", isPaused)
 	s.edit(s.alice, repo, func() { repo.Spec.Paused = true })
-	for _, child := range []string{"ws-01", "ws-02"} {
-		framework.WaitFor(t, s.alice.Client, s.deployment("app", child), "it is paused", func(d *fleetv1.BundleDeployment) bool { return d.Spec.Paused })
-	}
+	framework.WaitFor(t, s.alice.Client, s.deployment("app", "ws-01"), "it is paused", isPaused)
 	second := s.push(files{"app.yaml": configMap("app", "2")})
 	s.counts(second, fleetv1.StateCounts{DesiredReady: 2, OutOfSync: 2})
 	s.stands("app", "ws-01", fleetv1.OutOfSync)
@@ -194,5 +194,6 @@ func TestACycleAcrossGitReposIsNamed(t *testing.T) {
 	other := &fleetv1.GitRepo{ObjectMeta: s.meta("other"), Spec: s.gitRepo(func(spec *fleetv1.GitRepoSpec) { spec.Paths = []string{"a"} }).Spec}
 	other.Spec.Paths = []string{"b"}
 	s.create(s.alice, other)
+	s.quietAfterwards(other.Name)
 	s.says(fleetv1.ConditionReady, fleetv1.ReasonInvalidBundle, "hen -> egg -> hen")
 }

@@ -15,6 +15,7 @@ import (
 func TestMain(m *testing.M) { framework.Main(m) }
 
 func TestAnOwnerHasNoRightsElsewhere(t *testing.T) {
+	t.Parallel()
 	home, other := framework.NewWorkspace(t), framework.NewWorkspace(t)
 	require.NoError(t, home.Owner(t, "carol").Client.List(t.Context(), &corev1.SecretList{}))
 	err := other.As(t, "carol").Client.List(t.Context(), &corev1.SecretList{})
@@ -25,6 +26,7 @@ func TestAnOwnerHasNoRightsElsewhere(t *testing.T) {
 }
 
 func TestATenantCanUseItsAPIsAtOnce(t *testing.T) {
-	tenant := framework.NewProvider(t).NewTenant(t)
+	t.Parallel()
+	tenant := framework.NewProvider(t, framework.WithExports(socialweb.GroupName)).NewTenant(t)
 	require.NoError(t, tenant.Client.List(t.Context(), &socialweb.BidList{}))
 }

@@ -118,20 +118,25 @@ func TestABadSpecStallsAndNamesItsField(t *testing.T) {
 func TestAFailingRegistryKeepsTheLastGoodResult(t *testing.T) {
 	s, r := begin(t)
 	image := r.Push("app", "1.0.0")
-	repository := s.repository("app", repositorySpec{Image: image, Timeout: "1s"})
+	repository := s.repository("app", repositorySpec{Image: image})
 	s.finds(repository, 1)
 	policy := s.policy("app", repository, semver("1.x"), nil)
 	s.chooses(policy, image+":1.0.0")
 	result, version := repository.Status.LastScanResult.DeepCopy(), policy.ResourceVersion
 
-	for text, fault := range map[string]registry.Fault{
-		"500 Internal Server Error": registry.Answer(http.StatusInternalServerError, "\x1b[31mbroken"),
-		"not a list of tags":        registry.Answer(http.StatusOK, "{}"),
-		"within the timeout of 1s":  registry.Hold(nil),
+	for _, failure := range []struct {
+		text    string
+		timeout imagev1.Duration
+		fault   registry.Fault
+	}{
+		{"500 Internal Server Error", "", registry.Answer(http.StatusInternalServerError, "\x1b[31mbroken")},
+		{"not a list of tags", "", registry.Answer(http.StatusOK, "{}")},
+		{"within the timeout of 1s", "1s", registry.Hold(nil)},
 	} {
-		r.Break("app", fault)
+		r.Break("app", failure.fault)
+		s.edit(repository, func() { repository.Spec.Timeout = failure.timeout })
 		s.requestScan(repository)
-		require.NotContains(t, s.reaches(repository, readiness.Retrying, "ReadOperationFailed", text), "\x1b")
+		require.NotContains(t, s.reaches(repository, readiness.Retrying, "ReadOperationFailed", failure.text), "\x1b")
 		require.Equal(t, result, repository.Status.LastScanResult)
 		require.Empty(t, repository.Status.LastHandledReconcileAt)
 	}
@@ -141,6 +146,8 @@ func TestAFailingRegistryKeepsTheLastGoodResult(t *testing.T) {
 
 	r.Push("app", "1.1.0")
 	r.Mend("app")
+	// A new spec retries a failure at once, however long the pause has grown.
+	s.edit(repository, func() { repository.Spec.Timeout = "" })
 	s.finds(repository, 2)
 	s.chooses(policy, image+":1.1.0")
 }

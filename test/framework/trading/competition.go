@@ -92,11 +92,8 @@ func (c *Competition) post(ctx context.Context) (market.Ref, error) {
 	for _, offering := range c.offerings {
 		if !c.Overheard {
 			calls.Go(func() error {
-				reply, err := c.Buyer.SubmitRFP(ctx, offering.EndpointURL, rfp.Ref())
-				if err != nil {
-					return err
-				}
-				return reply.Decode(&market.SubmitRFPOutput{})
+				_, err := c.Buyer.Ask(ctx, offering.EndpointURL, rfp.Ref())
+				return err
 			})
 		}
 	}

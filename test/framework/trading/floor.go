@@ -4,7 +4,9 @@ package trading
 
 import (
 	"context"
+	"errors"
 	"net"
+	"net/http"
 	"sync"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 
 	api "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
 	"github.com/kcp-tender/tender/internal/market"
+	"github.com/kcp-tender/tender/internal/sandbox/kcp"
 	"github.com/kcp-tender/tender/internal/sandbox/localmarket"
 	"github.com/kcp-tender/tender/internal/sandbox/requester"
 	"github.com/kcp-tender/tender/test/framework"
@@ -101,6 +104,22 @@ func (b *Buyer) Post(t testing.TB, options ...requester.RFPOptions) market.Ref {
 	rfp, err := b.PostRFP(t.Context(), append(options, requester.RFPOptions{})[0])
 	require.NoError(t, err)
 	return rfp.Ref()
+}
+
+// Ask calls submitRfp, and again after a 503: a Bidder answers so when its kcp is too busy, or its cache lags behind its recovery.
+func (b *Buyer) Ask(ctx context.Context, endpoint string, rfp market.Ref, options ...requester.TokenOption) (output market.SubmitRFPOutput, _ error) {
+	var reply *requester.Reply
+	var failure error
+	if err := kcp.Retry(ctx, framework.Patience, func(ctx context.Context) error {
+		if reply, failure = b.SubmitRFP(ctx, endpoint, rfp, options...); failure == nil && reply.Status == http.StatusServiceUnavailable {
+			return errors.New(reply.Message)
+		}
+		return nil
+	}); err != nil || failure != nil {
+		return output, errors.Join(err, failure)
+	}
+	err := reply.Decode(&output)
+	return output, err
 }
 
 // FirstBid waits for the first bid that is submitted on an RFP.

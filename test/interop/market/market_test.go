@@ -83,9 +83,8 @@ func TestTheLifecycle(t *testing.T) {
 	buyer := e.newBuyer(t)
 	offer := func(t *testing.T) (market.Ref, *api.Bid) {
 		rfp := buyer.Post(t)
-		reply, err := buyer.SubmitRFP(t.Context(), trader.Endpoint, rfp)
+		_, err := buyer.Ask(t.Context(), trader.Endpoint, rfp)
 		require.NoError(t, err)
-		require.NoError(t, reply.Decode(&market.SubmitRFPOutput{}))
 		buyer.FirstBid(t, rfp)
 		return rfp, trader.WaitPhase(t, trader.BidName(rfp), api.PhasePublished)
 	}

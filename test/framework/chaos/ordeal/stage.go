@@ -149,7 +149,7 @@ func (s *Stage) restart(gather time.Duration, killed, up chan struct{}) {
 	defer close(up)
 	for end, seen := time.Now().Add(gather), int64(-1); time.Now().Before(end) && seen != s.moves.Load(); {
 		seen = s.moves.Load()
-		pause(s.t.Context(), max(shortestLull, s.startTime))
+		pause(s.t.Context(), min(max(shortestLull, s.startTime), time.Until(end)))
 	}
 	s.mu.Lock()
 	s.nextKill = nil

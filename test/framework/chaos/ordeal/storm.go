@@ -21,7 +21,7 @@ const (
 	longestCalm                 = time.Second
 	slowness                    = 700 * time.Millisecond
 	// idleSpell is how long a spell that has disturbed nothing yet is kept up.
-	idleSpell = 20 * time.Second
+	idleSpell = time.Minute
 )
 
 // Weather is a fault that lasts for a while, and meets whatever lives are under way.
