@@ -136,11 +136,14 @@ func (d *differ) object(before, after *props, where site) {
 	hadOthers, hasOthers := otherFields(before), otherFields(after)
 	for _, name := range slices.Sorted(maps.Keys(before.Properties)) {
 		field := where.field(name)
-		if now, kept := after.Properties[name]; kept {
+		switch now, kept := after.Properties[name]; {
+		case kept:
 			d.values(before.Properties[name], now, field)
-		} else if valuesOf(after) != nil {
+		case valuesOf(after) != nil:
 			d.values(before.Properties[name], *hasOthers, field)
-		} else {
+		case hasOthers == &freeForm:
+			d.add(Breaking, field.path, "field is now free-form: its values are kept, but no longer checked or defaulted")
+		default:
 			d.add(Breaking, field.path, fieldRemoved)
 		}
 	}

@@ -128,6 +128,13 @@ func withNewStorageVersion(s, next *apisv1alpha1.APIResourceSchema) *apisv1alpha
 	return s
 }
 
+func TestAFieldThatBecomesFreeFormIsNotCalledLost(t *testing.T) {
+	before := widgetSchema(t, "{type: object, properties: {a: {type: string}}}")
+	open := widgetSchema(t, "{type: object, x-kubernetes-preserve-unknown-fields: true}")
+	require.Contains(t, worst(t, Diff(before, open)).Reason, "its values are kept")
+	require.Empty(t, Only(Breaking, Diff(before, withNewStorageVersion(before, open))))
+}
+
 func TestStorageVersionThatLacksAField(t *testing.T) {
 	before := widgetSchema(t, "{type: object, properties: {a: {type: string}}}")
 	require.Equal(t, Warning, worst(t, Diff(before, withNewStorageVersion(before, before))).Class)

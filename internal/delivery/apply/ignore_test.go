@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -111,4 +112,31 @@ func TestACostlyJQPathIsStopped(t *testing.T) {
 	costly := ignoring(t, IgnoreRule{JQPaths: []string{strings.Repeat("(., .) | ", 40) + ".absent"}})
 	_, err := Compare(desired, store(t, desired).live(), CompareOptions{Manager: manager, Ignore: costly})
 	assert.ErrorContains(t, err, "limit of 200000 steps")
+}
+
+func TestOnlyJQExpressionsWaitForATurn(t *testing.T) {
+	desired := parse(t, web)
+	s := store(t, desired)
+	s.edit("scaler", scale)
+	var taken, returned int
+	counting := func() (func(), error) {
+		taken++
+		return func() { returned++ }, nil
+	}
+
+	pointer := ignoring(t, IgnoreRule{JSONPointers: []string{"/spec/replicas"}})
+	pointer.Throttle(counting)
+	require.False(t, s.compare(desired, pointer).Modified)
+	require.Zero(t, taken)
+
+	jq := ignoring(t, IgnoreRule{JQPaths: []string{".spec.replicas"}})
+	jq.Throttle(counting)
+	require.False(t, s.compare(desired, jq).Modified)
+	require.Positive(t, taken)
+	require.Equal(t, taken, returned)
+
+	noTurn := errors.New("no turn")
+	jq.Throttle(func() (func(), error) { return nil, noTurn })
+	_, err := Compare(desired, s.live(), CompareOptions{Manager: manager, Ignore: jq})
+	require.ErrorIs(t, err, noTurn)
 }
