@@ -24,8 +24,8 @@ spec:
       # Tender talks to kcp, and needs no right in the cluster that it runs in.
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # --shutdown-delay, then up to 12 s for calls in flight.
-      terminationGracePeriodSeconds: 30
+      # --shutdown-delay, or up to 25 s for Leases on a slow kcp; then up to 12 s for calls in flight and 10 s for the firehose's cursor.
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -118,6 +118,10 @@ func (p *pass) isHopeless(ctx context.Context, cause error) bool {
 
 // letGo removes the finalizers. If there is a cause, resources may be left behind.
 func (p *pass) letGo(ctx context.Context, cause string) error {
+	// A last try that was interrupted is left for the next pass to repeat.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	p.app.Finalizers = slices.DeleteFunc(p.app.Finalizers, isOurFinalizer)
 	// This write deletes the Application, which cancels the pass, perhaps before kcp's answer is read.
 	if err := p.store(context.WithoutCancel(ctx)); err != nil {

@@ -144,19 +144,12 @@ func (p *pass) rfpOf(ctx context.Context, a *accept) (*decide.RFP, error) {
 // win makes the Bid Won by an accept of its record, or says why it cannot be. It can be repeated.
 func (p *pass) win(ctx context.Context, a *accept, record *market.Record) error {
 	if !p.isOpen() {
-		// An accept is never sent twice, so a stale cache must not refuse one.
-		if err := p.refresh(ctx); err != nil {
+		if err := p.confirmClosure(ctx); err != nil {
 			return err
 		}
-	}
-	if !p.isOpen() && !p.bid.Status.Phase.Final() && p.bid.DeletionTimestamp == nil {
-		// The write of a win that was found in time may still be on its way. Only a stored expiry rules that out.
-		if err := p.commit(ctx, facts{}); err != nil {
-			return err
+		if !p.isOpen() {
+			return p.outcome(a)
 		}
-	}
-	if !p.isOpen() {
-		return p.outcome(a)
 	}
 	rfp, err := p.rfpOf(ctx, a)
 	if err != nil {
@@ -185,6 +178,15 @@ func (p *pass) win(ctx context.Context, a *accept, record *market.Record) error 
 		return err
 	}
 	return p.outcome(a)
+}
+
+// confirmClosure has kcp decide whether the Bid is closed, because an accept is never sent twice. The cache may
+// be stale, and the write of a win that was found in time may be on its way: only a stored expiry rules that out.
+func (p *pass) confirmClosure(ctx context.Context) error {
+	if err := p.refresh(ctx); err != nil || p.isOpen() || p.bid.Status.Phase.Final() || p.bid.DeletionTimestamp != nil {
+		return err
+	}
+	return p.commit(ctx, facts{})
 }
 
 func (p *pass) isOpen() bool {

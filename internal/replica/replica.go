@@ -3,7 +3,7 @@
 // A process renews one Lease, which says that it is alive and which shards it
 // offers to reconcile. Each shard of each export has a Lease too. That one is
 // written only when it changes hands, and stands for as long as its holder's own
-// does. So an idle process costs kcp one watch and one write every few seconds,
+// does. So an idle process costs kcp one watch and five writes a Lease duration,
 // however many shards it holds, and a release is taken up as soon as it is seen.
 // client-go's leader election would renew, and poll, every shard's Lease.
 //

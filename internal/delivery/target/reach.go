@@ -96,6 +96,17 @@ func (t *Target) failed(cause error) error {
 	return err
 }
 
+// explain blames a request's lack of time on the server, if others have found that to be down meanwhile.
+func (t *Target) explain(cause error) error {
+	t.tenant.mu.Lock()
+	defer t.tenant.mu.Unlock()
+	if t.reach.fault == nil || errors.Is(cause, context.Canceled) {
+		return cause
+	}
+	t.reach.told = true
+	return t.reach.fault
+}
+
 func (t *Target) startProbe() context.Context {
 	if t.reach.doubt == nil {
 		var settle context.CancelFunc

@@ -139,7 +139,7 @@ func (r *router) RoundTrip(req *http.Request) (*http.Response, error) {
 		leave()
 		// A caller that ran out of its own time says nothing of the server, which others share.
 		if req.Context().Err() != nil {
-			return nil, err
+			return nil, t.explain(err)
 		}
 		return nil, t.failed(err)
 	}

@@ -5,14 +5,19 @@
 package faults_test
 
 import (
+	"bytes"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
+	"github.com/kcp-tender/tender/internal/sandbox/localmarket/fault"
+	"github.com/kcp-tender/tender/internal/sandbox/requester"
 	"github.com/kcp-tender/tender/test/framework"
 	"github.com/kcp-tender/tender/test/framework/chaos/ordeal"
 	"github.com/kcp-tender/tender/test/framework/trading"
@@ -76,4 +81,28 @@ func requireSoundRehearsals(t *testing.T, stage *ordeal.Stage) {
 	for _, party := range []string{"kcp PUT bids/status", "kcp PUT bidders/status", "kcp POST computevms", "PDS", "requester", "reply"} {
 		require.True(t, slices.ContainsFunc(effects, func(effect string) bool { return strings.HasPrefix(effect, party) }), "no effect of %q was seen", party)
 	}
+}
+
+// A refusal is final, so it must rest on a write that beats any win which is still on its way.
+func TestALateAcceptIsRefusedOnlyOnceTheExpiryIsStored(t *testing.T) {
+	t.Parallel()
+	line, _, trader, buyer := tradeThroughALine(t)
+	rfp := buyer.Post(t)
+	bid := trader.Bid(t, "late", rfp)
+	offered := buyer.FirstBid(t, rfp)
+	trader.WaitPhase(t, bid.Name, api.PhasePublished)
+
+	refused := make(chan struct{})
+	defer close(refused)
+	delayed := line.Inject(fault.Fault{
+		Collection: "bids/status", Times: 1, Before: func(fault.Call) { <-refused },
+		Match: func(call fault.Call) bool { return bytes.Contains(call.Body, []byte(`"phase":"Expired"`)) },
+	})
+	trader.Patch(t, bid, `{"spec":{"expiresAt":%q}}`, time.Now().Format(time.RFC3339))
+	awaitHits(t, delayed, 1)
+
+	_, err := buyer.Accept(t.Context(), offered, requester.AcceptOptions{})
+	require.ErrorContains(t, err, "BidClosed")
+	require.NoError(t, trader.Client.Get(t.Context(), client.ObjectKeyFromObject(bid), bid))
+	require.Equal(t, api.PhaseExpired, bid.Status.Phase)
 }

@@ -35,7 +35,8 @@ func TestKCPRestart(t *testing.T) {
 	random := ordeal.Random(t)
 	server := framework.NewKCP(t, 1)
 	floor := trading.NewFloor(t, framework.On(server))
-	stage := ordeal.NewStage(t, floor, ordeal.Size{Tenants: 1, Lives: 16})
+	// The default Lease lapses during the restart, so work is cancelled in the middle of lives.
+	stage := ordeal.NewStage(t, floor, ordeal.Size{Tenants: 1, Lives: 16}, "--lease-duration=15s")
 	document := didDocument(t, floor.PublicURL)
 	require.Contains(t, document, "publicKeyMultibase")
 
