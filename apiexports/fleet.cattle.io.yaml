@@ -4,8 +4,8 @@ metadata:
   name: fleet.cattle.io
 spec:
   latestResourceSchemas:
-    - v1alpha1-1.bundledeployments.fleet.cattle.io
-    - v1alpha1-1.bundles.fleet.cattle.io
+    - v1alpha1-2.bundledeployments.fleet.cattle.io
+    - v1alpha1-2.bundles.fleet.cattle.io
     - v1alpha1-1.clustergroups.fleet.cattle.io
     - v1alpha1-1.clusters.fleet.cattle.io
     - v1alpha1-1.gitrepos.fleet.cattle.io

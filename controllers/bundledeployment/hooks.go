@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/kcp-tender/tender/internal/delivery/health"
 	"github.com/kcp-tender/tender/internal/delivery/target"
 	"github.com/kcp-tender/tender/internal/fleethub"
+	"github.com/kcp-tender/tender/internal/workspace"
 )
 
 const (
@@ -24,6 +27,8 @@ const (
 	policyAnnotation = "helm.sh/hook-delete-policy"
 	// runAnnotation tells a hook of the present change from one that an earlier change left.
 	runAnnotation = "fleet.cattle.io/hook-run"
+
+	hookRemedy = "push a fix, or raise forceSyncGeneration to run it again"
 )
 
 func isHook(obj object) bool { return obj.GetAnnotations()[hookAnnotation] != "" }
@@ -124,11 +129,26 @@ func (h *hookRun) advance(ctx context.Context, hook object, mark string) error {
 	switch state := health.Of(live); state.Status {
 	case health.Healthy:
 	case health.Degraded:
-		progress.Failure = fleethub.Message(fmt.Sprintf("hook %s failed: %s; push a fix, or raise forceSyncGeneration to run it again", key, state.Message))
+		progress.Failure = fleethub.Message(fmt.Sprintf("hook %s failed: %s; %s", key, state.Message, hookRemedy))
 	default:
-		return waiting(fleetv1.ReasonWaitingForHook, fmt.Errorf("waiting for hook %s", key))
+		return h.await(live)
 	}
 	return nil
+}
+
+// await waits for a hook that runs, but for no longer than helm.timeoutSeconds if that is set.
+func (h *hookRun) await(hook object) error {
+	key := target.KeyOf(hook)
+	if helm := h.d.Spec.Options.Helm; helm != nil && helm.TimeoutSeconds > 0 {
+		limit := time.Duration(min(helm.TimeoutSeconds, math.MaxInt32)) * time.Second
+		left := time.Until(hook.GetCreationTimestamp().Add(limit))
+		if left <= 0 {
+			h.d.Status.Hooks.Failure = fleethub.Message(fmt.Sprintf("hook %s did not end within helm.timeoutSeconds, %s; %s", key, limit, hookRemedy))
+			return nil
+		}
+		h.controller.EnqueueAfter(workspace.RequestFor(h.d), left)
+	}
+	return waiting(fleetv1.ReasonWaitingForHook, fmt.Errorf("waiting for hook %s", key))
 }
 
 // tidy deletes the hooks that have a delete policy. How they ended is stored first, or they would be run again.

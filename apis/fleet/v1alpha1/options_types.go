@@ -147,7 +147,7 @@ type HelmOptions struct {
 	// +optional
 	TakeOwnership bool `json:"takeOwnership,omitempty"`
 
-	// TimeoutSeconds bounds the wait for a Helm release. It has no effect, since no release is stored.
+	// TimeoutSeconds is how long a hook may run before it counts as failed. With 0 there is no limit.
 	// +optional
 	TimeoutSeconds int `json:"timeoutSeconds,omitempty"`
 

@@ -168,6 +168,9 @@ func (r *report) checkImageScans(scans []v1alpha1.ImageScanYAML) {
 		if slices.ContainsFunc(scans[:min(i, MaxImageScans)], func(s v1alpha1.ImageScanYAML) bool { return s.TagName == scan.TagName }) {
 			r.fail(child(field, "tagName"), "another scan has this name")
 		}
+		if scan.GitRepoName != "" {
+			r.warn(child(field, "gitrepoName"), "has no effect: new tags are committed to the repository that holds this file")
+		}
 		if scan.Interval.Duration < 0 {
 			r.fail(child(field, "interval"), "must not be negative")
 		}

@@ -117,7 +117,6 @@ func Inert(settings *v1alpha1.BundleSettings) []string {
 		if helm := options.Helm; helm != nil {
 			set["helm.atomic"] = set["helm.atomic"] || helm.Atomic
 			set["helm.maxHistory"] = set["helm.maxHistory"] || helm.MaxHistory != 0
-			set["helm.timeoutSeconds"] = set["helm.timeoutSeconds"] || helm.TimeoutSeconds != 0
 			set["helm.waitForJobs"] = set["helm.waitForJobs"] || helm.WaitForJobs
 		}
 		if drift := options.CorrectDrift; drift != nil && drift.KeepFailHistory {

@@ -150,7 +150,7 @@ func TestCheckAndInert(t *testing.T) {
 helm: {atomic: true, force: true}
 targets: [{clusterName: a, helm: {maxHistory: 3, timeoutSeconds: 9, waitForJobs: true}, correctDrift: {keepFailHistory: true}}]`)
 	require.NoError(t, Check(settings, nil))
-	require.Equal(t, []string{"correctDrift.keepFailHistory", "helm.atomic", "helm.maxHistory", "helm.timeoutSeconds", "helm.waitForJobs"}, Inert(settings))
+	require.Equal(t, []string{"correctDrift.keepFailHistory", "helm.atomic", "helm.maxHistory", "helm.waitForJobs"}, Inert(settings))
 	require.Empty(t, Inert(fleettest.Parse[v1alpha1.BundleSettings](t, "helm: {force: true}")))
 	settings.Targets[0].TargetNamespace = "a/b"
 	require.ErrorContains(t, Check(settings, nil), "targets[0].namespace")

@@ -165,6 +165,17 @@ func TestHelmHooksRunAroundAChange(t *testing.T) {
 	framework.WaitGone(t, s.alice.Client, repo)
 }
 
+func TestAHookFailsAtHelmsTimeout(t *testing.T) {
+	s := begin(t, workloads)
+	s.push(files{
+		"fleet.yaml": s.options("helm: {timeoutSeconds: 3}"), "Chart.yaml": chartYAML, "templates/app.yaml": configMap("app", "1"),
+		"templates/stuck.yaml": hook("Job", "stuck", "helm.sh/hook: pre-install"),
+	})
+	s.gitRepo()
+	s.stands("app", workloads, fleetv1.ErrApplied, "stuck", "did not end within helm.timeoutSeconds, 3s")
+	require.Equal(t, "absent", s.value(workloads, "app"))
+}
+
 func TestACRDComesBeforeItsObjectsAndOutlivesTheBundle(t *testing.T) {
 	s := begin(t, "ws-08")
 	child, group := s.children["ws-08"], s.name+".example.com"
