@@ -114,7 +114,7 @@ func judge(ctx context.Context, kube client.Reader, bidder *api.Bidder, ref mark
 		return nil, fmt.Errorf("reading the RFP: %w", err)
 	}
 	decision, err := decide.Case{
-		Bidder: bidder, DID: did, Program: program, RFP: rfp, Reader: net, Engine: engineOf(ctx, kube, net, bidder), Thorough: true,
+		Bidder: bidder, DID: did, Program: program, RFP: rfp, Reader: net, Engine: engineOf(ctx, kube, net, bidder, reach), Thorough: true,
 	}.Decide(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("no decision can be made just now: %w", err)
@@ -157,8 +157,11 @@ func readRFP(ctx context.Context, net *network.Network, ref market.Ref) (*decide
 }
 
 // engineOf logs in only when an engine is first asked: logins are scarce, and nothing else needs the Secret.
-func engineOf(ctx context.Context, kube client.Reader, net *network.Network, bidder *api.Bidder) decide.Engine {
+func engineOf(ctx context.Context, kube client.Reader, net *network.Network, bidder *api.Bidder, reach Reach) decide.Engine {
 	logIn := sync.OnceValues(func() (*network.Session, error) {
+		if err := reach.mayLogIn(bidder); err != nil {
+			return nil, err
+		}
 		var secret corev1.Secret
 		if err := kube.Get(ctx, trade.SecretOf(bidder).Key(), &secret); err != nil {
 			return nil, err

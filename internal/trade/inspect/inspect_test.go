@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
+	"github.com/kcp-tender/tender/internal/market"
+	"github.com/kcp-tender/tender/internal/market/network"
 )
 
 func TestADescriptionCannotDriveATerminal(t *testing.T) {
@@ -78,4 +80,17 @@ func TestLoopbackIsOpenOnlyBesideALocalKCP(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, open, len(ranges) > 0, server)
 	}
+}
+
+func TestAStatusCannotChooseWhereThePasswordGoes(t *testing.T) {
+	const remote, local, stranger = "https://kcp.example.com", "http://127.0.0.1:1", "https://plc.example.com"
+	naming := func(directory string) *api.Bidder { return &api.Bidder{Status: api.BidderStatus{Directory: directory}} }
+	require.NoError(t, Reach{Server: remote}.mayLogIn(naming(network.DefaultPLCURL)))
+	require.NoError(t, Reach{Server: remote, PLCURL: stranger}.mayLogIn(naming(stranger)))
+	require.NoError(t, Reach{Server: local}.mayLogIn(naming(local)))
+	require.Error(t, Reach{Server: remote}.mayLogIn(naming(local)))
+
+	// With no client and no network, reading the Secret or logging in would panic.
+	_, err := engineOf(t.Context(), nil, nil, naming(stranger), Reach{Server: local})(t.Context(), "", market.EvaluatePolicyInput{})
+	require.ErrorContains(t, err, "--plc-url")
 }

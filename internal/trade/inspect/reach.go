@@ -25,12 +25,29 @@ type Reach struct {
 
 func (r Reach) ranges() ([]netip.Prefix, error) {
 	entries := slices.Clone(r.EgressAllow)
-	if server, err := url.Parse(r.Server); err == nil {
-		if address, err := netip.ParseAddr(server.Hostname()); server.Hostname() == "localhost" || (err == nil && address.IsLoopback()) {
-			entries = append(entries, "loopback")
-		}
+	if isLoopback(r.Server) {
+		entries = append(entries, "loopback")
 	}
 	return egress.ParseAllow(entries)
+}
+
+func isLoopback(rawURL string) bool {
+	parsed, err := url.Parse(rawURL)
+	if err != nil {
+		return false
+	}
+	address, err := netip.ParseAddr(parsed.Hostname())
+	return parsed.Hostname() == "localhost" || err == nil && address.IsLoopback()
+}
+
+// mayLogIn refuses a directory that only the status names. It says where the password goes, and
+// whoever may write a status need not have the right to read the Secret.
+func (r Reach) mayLogIn(bidder *api.Bidder) error {
+	directory := bidder.Status.Directory
+	if r.PLCURL != "" || directory == network.DefaultPLCURL || isLoopback(directory) && isLoopback(r.Server) {
+		return nil
+	}
+	return fmt.Errorf("only the Bidder's status names the directory %q: if you trust it, repeat it with --plc-url", directory)
 }
 
 func (r Reach) network(bidder *api.Bidder) (*network.Network, error) {
