@@ -1,4 +1,4 @@
-// Package samples holds the sample repositories that `tender dev` serves.
+// Package samples holds the sample repositories that `tender dev` serves, and the manifests that it suggests.
 package samples
 
 import "embed"
@@ -7,3 +7,8 @@ import "embed"
 //
 //go:embed all:*/repo
 var Repositories embed.FS
+
+// Manifests has a folder of manifests for each export.
+//
+//go:embed */*.yaml
+var Manifests embed.FS

@@ -82,9 +82,9 @@ func (*gitPeer) seed(ctx context.Context, t *tenant) error {
 	return deployer.AwaitRights(ctx, t.config, token)
 }
 
-func (g *gitPeer) suggestions(*sandbox) []suggestion {
+func (g *gitPeer) suggestions(s *sandbox) []suggestion {
 	return []suggestion{
-		{"kubectl apply -f config/samples/argo", "deploy from a sample repository"},
+		{s.applySamples("argo"), "deploy from a sample repository"},
 		{"kubectl get applications", "their sync and health"},
 		{"git clone " + g.server.Repo("argo").URL(), "that repository, which takes your pushes"},
 	}

@@ -40,7 +40,7 @@ func (p *runtimePeer) suggestions(s *sandbox) []suggestion {
 	}
 	return []suggestion{
 		{program() + " agent --name demo --cri-socket " + shellWord(s.folder.path(runtimeSocket)) + " &", "a host with made-up images"},
-		{"kubectl apply -f config/samples/eraser", "a dry run that clears it"},
+		{s.applySamples("eraser"), "a dry run that clears it"},
 		{"kubectl get imagehosts -o yaml", "what would go, and what stays"},
 	}
 }

@@ -26,9 +26,9 @@ func (registryPeer) start(_ context.Context, s *sandbox, options *service.Option
 func (registryPeer) seed(context.Context, *tenant) error  { return nil }
 func (registryPeer) demo(context.Context, *sandbox) error { return nil }
 
-func (registryPeer) suggestions(*sandbox) []suggestion {
+func (registryPeer) suggestions(s *sandbox) []suggestion {
 	return []suggestion{
-		{"kubectl apply -f config/samples/images", "scan two sample images"},
+		{s.applySamples("images"), "scan two sample images"},
 		{"kubectl get imagepolicies", "their newest tags"},
 	}
 }

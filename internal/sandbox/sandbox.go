@@ -76,6 +76,8 @@ type sandbox struct {
 	// fail ends the sandbox with an error.
 	fail  context.CancelCauseFunc
 	exits []func()
+	// samples is the folder of the manifests that are suggested.
+	samples string
 }
 
 // Run runs a sandbox until ctx ends, and leaves no process behind.
@@ -117,6 +119,9 @@ func (s *sandbox) exit() {
 func (s *sandbox) start(ctx context.Context) error {
 	ctx, err := s.logToFile(ctx)
 	if err != nil {
+		return err
+	}
+	if err := s.provideSamples(); err != nil {
 		return err
 	}
 	if err := s.startKCP(ctx); err != nil {
