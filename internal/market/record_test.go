@@ -10,6 +10,8 @@ import (
 
 	"github.com/bluesky-social/indigo/atproto/syntax"
 	"github.com/stretchr/testify/require"
+
+	"github.com/kcp-tender/tender/internal/fuzztest"
 )
 
 const (
@@ -173,7 +175,9 @@ func FuzzParseRecord(f *testing.F) {
 		`{"b":{"$type":"blob","size":1,"mimeType":"a/b","ref":{"$link":"` + emptyCID + `"}}}`, `{"b":{"cid":"` + emptyCID + `","mimeType":"a/b"}}`,
 		`{"payload":{"uri":"at://` + alice + `/a.b.c/d","cid":"` + emptyCID + `"},"policies":[{}],"createdAt":"\ud800"}`, `{"a":{"$bytes":""}}`,
 	} {
-		f.Add([]byte(seed))
+		for _, value := range fuzztest.Variants([]byte(seed), 100) {
+			f.Add(value)
+		}
 	}
 	f.Fuzz(func(t *testing.T, value []byte) {
 		record, err := ParseRecord("", "", value)

@@ -15,6 +15,8 @@ import (
 	"github.com/bluesky-social/indigo/atproto/atdata"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/kcp-tender/tender/internal/fuzztest"
 )
 
 func signed(t testing.TB) (*Record, Signature) {
@@ -178,7 +180,9 @@ func FuzzVerify(f *testing.F) {
 	record, signature := signed(f)
 	original, err := parseObject(record.Value)
 	require.NoError(f, err)
-	f.Add([]byte(record.Value))
+	for _, value := range fuzztest.Variants([]byte(record.Value), 500) {
+		f.Add(value)
+	}
 	for _, edit := range [][2]string{{"free", "paid"}, {`"cost":0`, `"cost":0.0`}, {`[{`, `[null,{`}, {`"key":`, `"key":1,"k":`}, {`"$bytes"`, `"b"`}, {`"cost"`, `"$sig":1,"cost"`}} {
 		f.Add(bytes.Replace(record.Value, []byte(edit[0]), []byte(edit[1]), 1))
 	}

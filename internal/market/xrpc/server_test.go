@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kcp-tender/tender/internal/egress"
+	"github.com/kcp-tender/tender/internal/fuzztest"
 	"github.com/kcp-tender/tender/internal/market"
 	"github.com/kcp-tender/tender/internal/market/network"
 )
@@ -254,7 +255,12 @@ func FuzzServer(f *testing.F) {
 	for _, nsid := range []string{rfp, accept, event} {
 		a := seeds.attempt(nsid, alice)
 		token := seeds.authorization(a)
-		f.Add(a.path, token, a.body)
+		paths, tokens, bodies := fuzztest.Variants(a.path, 40), fuzztest.Variants(token, 40), fuzztest.Variants(a.body, 40)
+		for i := range paths {
+			f.Add(paths[i], token, a.body)
+			f.Add(a.path, tokens[i], a.body)
+			f.Add(a.path, token, bodies[i])
+		}
 		f.Add(a.path, token[:len(token)-4], a.body)
 		f.Add(a.path, "Bearer e30.e30.", a.body)
 		f.Add(a.path, token, strings.Replace(a.body, "alice", "bob", 1))
