@@ -3,11 +3,17 @@ package replicas_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 	"testing"
 
+	apisv1alpha1 "github.com/kcp-dev/kcp/sdk/apis/apis/v1alpha1"
+	topologyv1alpha1 "github.com/kcp-dev/kcp/sdk/apis/topology/v1alpha1"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
 	"github.com/kcp-tender/tender/internal/connect"
@@ -25,7 +31,7 @@ const stuckCalls = 8
 // It runs alone, because a starting kcp could starve the other tests' replicas of their Leases.
 func TestTwoShards(t *testing.T) {
 	server := framework.NewKCP(t, 2)
-	floor := trading.NewFloor(t, framework.On(server), framework.OnShard(0))
+	floor := trading.NewFloor(t, framework.On(server), framework.OnShard(0), framework.WithScheme(topologyv1alpha1.AddToScheme))
 	buyer := floor.NewBuyer(t)
 	near := floor.TraderIn(t, floor.NewTenant(t, framework.OnShard(0)))
 	first := floor.Run(t, "--replica-name=first")
@@ -57,6 +63,32 @@ func TestTwoShards(t *testing.T) {
 
 		second.Stop(t)
 		waitLeads(t, first, 2)
+	})
+
+	step("a shard is dropped when it leaves the endpoint slice, and served again when it joins", func(t *testing.T) {
+		require.NoError(t, floor.Client.Create(t.Context(), &topologyv1alpha1.Partition{
+			ObjectMeta: metav1.ObjectMeta{Name: "near"},
+			Spec:       topologyv1alpha1.PartitionSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"name": kcp.ShardName(0)}}},
+		}))
+		narrow := func(partition string) {
+			slice := &apisv1alpha1.APIExportEndpointSlice{ObjectMeta: metav1.ObjectMeta{Name: api.GroupName}}
+			patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"partition":`+partition+`}}`))
+			require.NoError(t, floor.Client.Patch(t.Context(), slice, patch))
+		}
+		narrow(`"near"`)
+		waitLeads(t, first, 1)
+		rfp := buyer.Post(t)
+		framework.Eventually(t, "the far Bidder is unknown", func(ctx context.Context) error {
+			reply, err := buyer.SubmitRFP(ctx, far.Endpoint, rfp)
+			if err == nil && reply.Status != http.StatusNotFound {
+				return fmt.Errorf("the answer is %d", reply.Status)
+			}
+			return err
+		})
+		far.Bid(t, "meanwhile", buyer.Post(t))
+
+		narrow("null")
+		far.WaitPhase(t, "meanwhile", api.PhasePublished)
 	})
 
 	step("a frozen shard does not hold up the other", func(t *testing.T) {
