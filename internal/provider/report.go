@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	socialweb "github.com/kcp-tender/tender/apis/socialweb/v1alpha1"
 	"github.com/kcp-tender/tender/internal/schema"
 	"github.com/kcp-tender/tender/internal/text"
 )
@@ -104,9 +105,24 @@ func (i *Installation) WriteOutcome(w io.Writer, kubeconfig string) {
 	fmt.Fprintf(w, "\nInstalled in %s.\n", i.Workspace)
 	fmt.Fprintf(w, "  May bind:\t%s\n", cmp.Or(strings.Join(i.AllowBind, ", "), "no group yet; add one with --allow-bind"))
 	if kubeconfig != "" {
-		fmt.Fprintf(w, "  Run the controllers:\ttender run --kubeconfig %s\n", kubeconfig)
+		fmt.Fprintf(w, "  Run the controllers:\ttender run --kubeconfig %s%s\n", kubeconfig, i.runFlags())
 	}
 	fmt.Fprintf(w, "  Back up the keys:\ttender backup FILE --workspace %s\n", i.Workspace)
+}
+
+// runFlags are what `tender run` needs beside the kubeconfig, to serve what was installed.
+func (i *Installation) runFlags() (flags string) {
+	var names []string
+	for _, change := range i.Exports {
+		names = append(names, change.Export)
+	}
+	if catalog, err := BuiltIn(); err != nil || len(names) < len(catalog.Names()) {
+		flags = " --exports " + strings.Join(names, ",")
+	}
+	if slices.Contains(names, socialweb.GroupName) {
+		flags += " --listen :8080 --public-url https://YOUR-HOST"
+	}
+	return flags
 }
 
 // Write tells a person what became of one key.

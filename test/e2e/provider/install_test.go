@@ -35,7 +35,7 @@ func TestInstallGivesTheControllerTheLeastRights(t *testing.T) {
 	ws := framework.NewWorkspace(t)
 	file := filepath.Join(t.TempDir(), "controller.kubeconfig")
 	require.NoError(t, os.WriteFile(file, nil, 0o644))
-	require.Contains(t, install(t, ws, "--controller-kubeconfig", file).Succeeds(t), "tender run --kubeconfig "+file)
+	require.Contains(t, install(t, ws, "--controller-kubeconfig", file).Succeeds(t), "tender run --kubeconfig "+file+" --exports "+market+" --listen :8080 --public-url ")
 
 	info, err := os.Stat(file)
 	require.NoError(t, err)
