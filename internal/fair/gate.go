@@ -50,11 +50,7 @@ func (g *Gate[K]) Enter(ctx context.Context, tenant K) (leave func(), err error)
 
 	select {
 	case <-w.admitted:
-		return func() {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			g.release(tenant)
-		}, nil
+		return func() { g.leave(tenant) }, nil
 	case <-ctx.Done():
 	}
 
@@ -69,11 +65,30 @@ func (g *Gate[K]) Enter(ctx context.Context, tenant K) (leave func(), err error)
 	return nil, ctx.Err()
 }
 
+// TryEnter is Enter for a caller that takes a slot only if it need not wait.
+func (g *Gate[K]) TryEnter(tenant K) (leave func(), entered bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	// Whoever waits while a slot is free is at its tenant's cap, so nobody is overtaken.
+	if g.free == 0 || g.held[tenant] >= g.perTenant {
+		return nil, false
+	}
+	g.free--
+	g.held[tenant]++
+	return func() { g.leave(tenant) }, true
+}
+
 // Waiting is the number of callers that wait for a slot.
 func (g *Gate[K]) Waiting() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.waiting.Len()
+}
+
+func (g *Gate[K]) leave(tenant K) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.release(tenant)
 }
 
 func (g *Gate[K]) release(tenant K) {

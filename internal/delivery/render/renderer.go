@@ -13,7 +13,6 @@ import (
 	"github.com/kcp-dev/logicalcluster/v3"
 
 	"github.com/kcp-tender/tender/internal/delivery/render/confine"
-	"github.com/kcp-tender/tender/internal/fair"
 )
 
 // Limits bounds rendering. A zero field takes its default.
@@ -39,7 +38,7 @@ type Error = confine.Error
 // Renderer renders for all tenants. It is safe for concurrent use, and needs no start or stop.
 type Renderer struct {
 	limits confine.Limits
-	gate   *fair.Gate[logicalcluster.Name]
+	turns  turns
 	cache  *cache
 	// run is confine.Run, but for tests of what surrounds it.
 	run func(ctx context.Context, name string, job confine.Job) ([]byte, error)
@@ -53,7 +52,7 @@ func New(limits Limits) *Renderer {
 			Memory: cmp.Or(limits.Memory, 512<<20),
 			Output: cmp.Or(limits.Output, 16<<20),
 		},
-		gate:  fair.NewGate[logicalcluster.Name](cmp.Or(limits.Processes, 4), cmp.Or(limits.ProcessesPerTenant, 2)),
+		turns: newTurns(cmp.Or(limits.Processes, 4), cmp.Or(limits.ProcessesPerTenant, 2)),
 		cache: newCache(cmp.Or(limits.Cache, 128<<20), cmp.Or(limits.CachePerTenant, 32<<20)),
 		run:   confine.Run,
 	}
@@ -77,16 +76,13 @@ func (r *Renderer) spawn(ctx context.Context, tenant logicalcluster.Name, t task
 	if len(t.input) > inputLimit {
 		return nil, confine.Refusal(fmt.Sprintf("the options, templates and values take more than the limit of %d MiB", inputLimit>>20))
 	}
-	leave, err := r.gate.Enter(ctx, tenant)
-	if err != nil {
-		return nil, err
-	}
-	defer leave()
-	started := time.Now()
-	output, err := r.run(ctx, childName, confine.Job{Limits: r.limits, Dirs: t.dirs, Input: t.input})
-	renderSeconds.WithLabelValues(t.kind).Add(time.Since(started).Seconds())
-	renders.WithLabelValues(t.kind, resultOf(err)).Inc()
-	return output, err
+	return r.turns.take(ctx, tenant, func(ctx context.Context) ([]byte, error) {
+		started := time.Now()
+		output, err := r.run(ctx, childName, confine.Job{Limits: r.limits, Dirs: t.dirs, Input: t.input})
+		renderSeconds.WithLabelValues(t.kind).Add(time.Since(started).Seconds())
+		renders.WithLabelValues(t.kind, resultOf(err)).Inc()
+		return output, err
+	})
 }
 
 func resultOf(err error) string {
