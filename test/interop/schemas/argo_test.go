@@ -52,7 +52,7 @@ func TestOurArgoSchemasCoverTheReference(t *testing.T) {
 		`[sS]elector(\.matchExpressions\[\*\]\.(key|operator): now required$|: merging in server-side apply)`,
 		`\.(elements\[\*\]|matrix|merge): null is no longer allowed$`,
 		// A generator's template keeps whatever it is given, which the next test shows.
-		` \.spec\.generators\[\*\]\..*\.template\.(metadata|spec): field removed$`,
+		` \.spec\.generators\[\*\]\..*\.template\.(metadata|spec): field is now free-form:`,
 	}, "|"))
 	for theirs, ours := range argoSchemas(t) {
 		require.Empty(t, slices.DeleteFunc(unintended(schema.Diff(theirs, ours)), func(change schema.Change) bool {
